@@ -1,0 +1,4 @@
+# Ablation: plain large-chunk test-time training (LaCT).
+model:
+  network:
+    elastic: {enabled: false}

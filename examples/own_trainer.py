@@ -1,0 +1,16 @@
+"""Train FSM on generated scenes in a Trainer of your own: python examples/own_trainer.py STEPS OUT.safetensors"""
+
+import sys
+
+from pytorch_lightning import Trainer, seed_everything
+
+from fsm.training import FsmModule, NetworkConfig, scene_data
+
+steps, out = int(sys.argv[1]), sys.argv[2]
+seed_everything(0)
+network = NetworkConfig(resolution=32, width=64, blocks=2)
+module = FsmModule(network)
+
+trainer = Trainer(max_steps=steps, val_check_interval=100, logger=False, enable_checkpointing=False)
+trainer.fit(module, datamodule=scene_data(network, batch_size=2))
+module.export(out)

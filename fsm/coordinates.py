@@ -1,0 +1,60 @@
+"""From a capture's own units of space and time to the network's."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from fsm.model.config import NetworkConfig
+from fsm.model.views import Cameras
+from vision.geometry.poses import WorldNormalization, fit_normalization, pose_distances
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """Fitted to input views alone, so that a render never depends on which other targets are asked for."""
+
+    world: WorldNormalization
+    start_time: float
+    duration: float
+
+    @classmethod
+    def fit(cls, world_from_camera: Float[Tensor, "view 4 4"], times: Float[Tensor, " view"]) -> Self:
+        start = float(times.min())
+        return cls(fit_normalization(world_from_camera), start, float(times.max()) - start)
+
+    def cameras(
+        self,
+        world_from_camera: Float[Tensor, "view 4 4"],
+        intrinsics_px: Float[Tensor, "view 4"],
+        times: Float[Tensor, " view"],
+    ) -> Cameras:
+        """Takes float64, and rounds to float32 only once large offsets are gone."""
+        shares = (times - self.start_time) / self.duration if self.duration else torch.zeros_like(times)
+        return Cameras(self.world.apply(world_from_camera).float(), intrinsics_px.float(), shares.float())
+
+    def to_json(self) -> dict[str, Any]:
+        world = {"world_from_normalized": self.world.world_from_normalized.tolist(), "scale": self.world.scale}
+        return {**world, "start_time": self.start_time, "duration": self.duration}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        pose = torch.tensor(stored["world_from_normalized"], dtype=torch.float64).view(4, 4)
+        return cls(
+            WorldNormalization(pose, float(stored["scale"])), float(stored["start_time"]), float(stored["duration"])
+        )
+
+
+def input_size(size_hw: tuple[int, int], config: NetworkConfig) -> tuple[int, int]:
+    """The size at which a network takes in images of `size_hw`: in whole patches, and no finer than it was trained."""
+    scale = min(1.0, config.resolution / min(size_hw)) / config.patch_size
+    height, width = (max(1, int(side * scale + 1e-6)) * config.patch_size for side in size_hw)
+    return height, width
+
+
+def nearest_view(target: Cameras, inputs: Cameras, *, dynamic: bool) -> int:
+    """The input most like one target in pose and, if the scene moves, in time. Cameras lie in [−1, 1], times in [0, 1]."""
+    distances = pose_distances(target.world_from_camera, inputs.world_from_camera, scale=1.0)
+    return int((distances + 2 * dynamic * (inputs.times - target.times).abs()).argmin())

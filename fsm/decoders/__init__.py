@@ -1,0 +1,1 @@
+"""Decoders turn a memory into pictures. Each implements `base.Decoder`."""

@@ -1,0 +1,36 @@
+"""A generated capture on disk, for a first try of every command."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fsm.generated.world import random_path, random_world
+from fsm.pixels import to_pixels
+from vision.console import progress
+from vision.data.captures.manifest import USUAL_NAME, to_manifest
+from vision.data.captures.record import Capture, Frame, StoredPixels
+from vision.io.atomic import atomic_folder
+from vision.io.images import encode_png
+
+
+def write_sample(folder: Path, *, views: int = 48, size: int = 256, seed: int = 0, overwrite: bool = False) -> None:
+    """Write a moving scene as an FSM manifest with its images. Times are frame numbers."""
+    rng = np.random.default_rng(seed)
+    world, path = random_world(rng), random_path(rng)
+    times = np.linspace(0, 1, views)
+    poses, intrinsics_px = path.poses(times), path.intrinsics_px((size, size), 1)
+    fx, fy, cx, cy = intrinsics_px[0].tolist()
+    frames = []
+    with atomic_folder(folder, overwrite=overwrite, own_names=r"frame_\d{5,}\.png") as staging:
+        for index in progress(range(views), "Generating"):
+            here = slice(index, index + 1)
+            footage = world.film(poses[here], intrinsics_px, torch.from_numpy(times[here]), (size, size))
+            file = staging / f"frame_{index:05d}.png"
+            file.write_bytes(encode_png(to_pixels(footage.images[0])))
+            frames.append(
+                Frame(file.name, StoredPixels(file), (size, size), (fx, fy, cx, cy), poses[index].numpy(), index)
+            )
+        manifest = to_manifest(Capture(folder, "fsm", tuple(frames), timed=True, dynamic=True))
+        (staging / USUAL_NAME).write_text(json.dumps({"generated_with_seed": seed, **manifest}, indent=1))

@@ -1,0 +1,99 @@
+"""The settings that define a network. They are stored with its weights."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from vision.errors import InputError
+from vision.settings import require_at_least, require_choices
+
+
+@dataclass(frozen=True)
+class ElasticConfig:
+    """The elastic step, which pulls fast weights back to an anchor after each chunk.
+
+    Args:
+        enabled: Off, the layer is plain large-chunk test-time training (LaCT).
+        importance: What makes a weight important: |Δ| (mas), Δ² (ewc) or |Δ·(W − anchor)| (si).
+        anchor: Stay at the initial weights (global), follow the weights (streaming), or follow their moving average.
+        state: One anchor and importance for each block, as in the paper, or one handed from block to block, as in
+            the authors' code and checkpoints.
+        strength: λ, the strength of the pull.
+        importance_decay: α, the share of the importance that each chunk keeps.
+        anchor_decay: β, the share of a streaming-ema anchor that each chunk keeps.
+    """
+
+    enabled: bool = True
+    importance: Literal["mas", "ewc", "si"] = "si"
+    anchor: Literal["global", "streaming", "streaming-ema"] = "streaming-ema"
+    state: Literal["per-block", "shared"] = "per-block"
+    strength: float = 0.5
+    importance_decay: float = 0.5
+    anchor_decay: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_choices(self)
+        require_at_least(self, 0, "strength", "importance_decay", "anchor_decay")
+        if max(self.importance_decay, self.anchor_decay) > 1:
+            raise InputError("importance_decay and anchor_decay must lie between 0 and 1.")
+
+    @property
+    def is_shared(self) -> bool:
+        return self.enabled and self.state == "shared"
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    """The architecture, and the sequences that it is trained for.
+
+    Args:
+        decoder: What turns the memory into pictures.
+        resolution: The short side of the training images, in pixels.
+        patch_size: The side of the square of pixels in one token.
+        width: The channels of a token.
+        blocks: The number of blocks.
+        attention_head_size: The channels of one head of the attention within a view.
+        memory_heads: The number of fast-weight networks in a block; they divide the width between them.
+        memory_expansion: A fast-weight network's hidden size, as a multiple of its input size.
+        muon_steps: Newton-Schulz iterations on each update.
+        base_rate: The fast weights' learning rate where a token's own prediction of it is zero.
+        chunk_views: Views written in one update; 0 writes all of them at once.
+        max_frames: The number of distinct times that the network tells apart.
+        causal: Pass each chunk through all blocks before the next arrives, so that memory stays constant and a
+            scene can be continued. It is another function than the paper's, and needs its own training.
+        elastic: The elastic step.
+    """
+
+    decoder: Literal["lvsm"] = "lvsm"
+    resolution: int = 64
+    patch_size: int = 8
+    width: int = 128
+    blocks: int = 4
+    attention_head_size: int = 32
+    memory_heads: int = 1
+    memory_expansion: int = 2
+    muon_steps: int = 5
+    base_rate: float = 0.01
+    chunk_views: int = 4
+    max_frames: int = 128
+    causal: bool = False
+    elastic: ElasticConfig = field(default_factory=ElasticConfig)
+
+    def __post_init__(self) -> None:
+        require_choices(self)
+        require_at_least(self, 1, "resolution", "patch_size", "width", "blocks", "attention_head_size")
+        require_at_least(self, 1, "memory_heads", "memory_expansion")
+        require_at_least(self, 2, "max_frames")
+        require_at_least(self, 0, "muon_steps", "chunk_views")
+        require_at_least(self, 1e-12, "base_rate")
+        for whole, part in (("resolution", "patch_size"), ("width", "attention_head_size"), ("width", "memory_heads")):
+            if getattr(self, whole) % getattr(self, part):
+                raise InputError(
+                    f"{whole} ({getattr(self, whole)}) must be a multiple of {part} ({getattr(self, part)})."
+                )
+        if self.causal and (self.elastic.is_shared or self.chunk_views == 0):
+            raise InputError("A causal network needs chunk_views of 1 or more, and elastic.state set to per-block.")
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        return cls(**{**stored, "elastic": ElasticConfig(**stored["elastic"])})

@@ -1,0 +1,46 @@
+"""Ray and time tokens: a view becomes one token for each patch of pixels."""
+
+import torch
+from einops import rearrange
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from fsm.model.config import NetworkConfig
+from fsm.model.views import Cameras
+from vision.geometry.cameras import pixel_rays
+
+PIXEL_CHANNELS = 13
+"""Ray origin (3), direction (3) and moment (3), colour (3), time (1)."""
+
+
+class Tokenizer(nn.Module):
+    """There is no positional embedding: a token knows its place only from its rays."""
+
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.project = nn.Linear(PIXEL_CHANNELS * config.patch_size**2, config.width, bias=False)
+        self.norm = nn.LayerNorm(config.width, bias=False)
+
+    def forward(
+        self, cameras: Cameras, size_hw: tuple[int, int], images: Float[Tensor, "batch view 3 h w"] | None = None
+    ) -> Float[Tensor, "batch view token width"]:
+        """Target views have no `images`."""
+        tokens: Tensor = self.norm(self.project(self.patches(cameras, size_hw, images)))
+        return tokens
+
+    def patches(
+        self, cameras: Cameras, size_hw: tuple[int, int], images: Float[Tensor, "batch view 3 h w"] | None
+    ) -> Float[Tensor, "batch view token channel"]:
+        origins, directions = pixel_rays(cameras.world_from_camera, cameras.intrinsics_px, size_hw)
+        colours = torch.zeros_like(directions) if images is None else 2 * images.movedim(2, -1) - 1
+        times = self._time_channel(cameras.times)[..., None, None, None].expand(-1, -1, *size_hw, 1)
+        channels = torch.cat([origins, directions, torch.linalg.cross(origins, directions), colours, times], dim=-1)
+        side = self.config.patch_size
+        return rearrange(channels, "b v (row y) (col x) c -> b v (row col) (y x c)", y=side, x=side)
+
+    def _time_channel(self, times: Tensor) -> Tensor:
+        """Round down to one of `max_frames` steps, and spread those over [−1, 1]."""
+        last = self.config.max_frames - 1
+        # The margin keeps a time that is exactly on a step from being rounded to the one below.
+        return 2 * torch.floor(times * last + 1e-3) / last - 1

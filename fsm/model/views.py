@@ -1,0 +1,46 @@
+"""What goes into the network. All of it is in the scene's normalised coordinates."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+Index: TypeAlias = int | slice | Tensor | tuple[slice | Tensor, ...] | None
+
+
+class Cameras(NamedTuple):
+    """Where and when views are taken. One sample, before batching, has no batch axis."""
+
+    world_from_camera: Float[Tensor, "*batch view 4 4"]
+    intrinsics_px: Float[Tensor, "*batch view 4"]
+    times: Float[Tensor, "*batch view"]
+    """0 at the first input view and 1 at the last."""
+
+    def at(self, index: Index) -> "Cameras":
+        """Index every field alike."""
+        return Cameras(*(field[index] for field in self))
+
+    def to(self, device: torch.device) -> "Cameras":
+        return Cameras(*(field.to(device) for field in self))
+
+
+class Views(NamedTuple):
+    images: Float[Tensor, "*batch view 3 height width"]
+    """RGB in [0, 1]."""
+    cameras: Cameras
+
+    @property
+    def size_hw(self) -> tuple[int, int]:
+        return self.images.shape[-2], self.images.shape[-1]
+
+    def at(self, index: Index) -> "Views":
+        """Index every field alike."""
+        return Views(self.images[index], self.cameras.at(index))
+
+    def chunks(self, chunk_views: int) -> Iterator["Views"]:
+        """Consecutive groups of a batch's views; the last may be short. 0 gives one group."""
+        total = self.images.shape[1]
+        for start in range(0, total, chunk_views or total):
+            yield self.at((slice(None), slice(start, start + (chunk_views or total))))

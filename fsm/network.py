@@ -1,0 +1,90 @@
+"""A backbone and a decoder, and the file that stores them."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fsm.decoders.base import Decoder, Rendering
+from fsm.decoders.lvsm import LvsmDecoder
+from fsm.model.backbone import Backbone, Memory, SharedAnchors
+from fsm.model.config import NetworkConfig
+from fsm.model.views import Cameras, Views
+from vision.errors import InputError, first_line
+from vision.io.tensors import TensorFormat
+from vision.runs import RunFolder
+
+WEIGHTS_FORMAT = TensorFormat("FSM weights", version=1)
+_DECODERS = {"lvsm": LvsmDecoder}
+_SHAPING_SETTINGS = (
+    "decoder",
+    "patch_size",
+    "width",
+    "blocks",
+    "attention_head_size",
+    "memory_heads",
+    "memory_expansion",
+)
+
+
+class Network(nn.Module):
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.backbone = Backbone(config)
+        self.decoder: Decoder = _DECODERS[config.decoder](config)
+
+    def forward(self, inputs: Views, targets: Cameras) -> Rendering:
+        """Encode `inputs` and draw `targets` at the same size."""
+        return self.render(self.backbone.encode(inputs.chunks(self.config.chunk_views)), targets, inputs.size_hw)
+
+    def render(self, memory: Memory, targets: Cameras, size_hw: tuple[int, int]) -> Rendering:
+        rendering: Rendering = self.decoder(self.backbone, memory, targets, size_hw)
+        return rendering
+
+    def start_from(self, other: "Network", source: str) -> None:
+        """Take the weights of a network whose resolution, chunks or elastic step may differ. `source` is for messages."""
+        theirs, ours = (asdict(network.config) for network in (other, self))
+        if differences := [f"{name} {theirs[name]}" for name in _SHAPING_SETTINGS if theirs[name] != ours[name]]:
+            raise InputError(f"{source} has another architecture. Set model.network to its {', '.join(differences)}.")
+        self.load_state_dict(other.state_dict(), strict=False)  # Only one side may have shared anchors.
+        if self.config.elastic.is_shared and not other.config.elastic.is_shared:
+            self.backbone.shared_anchors = SharedAnchors(self.backbone.layers[0].memory.initial_weights(1))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+def save_weights(network: Network, path: Path) -> None:
+    WEIGHTS_FORMAT.save(path, network.state_dict(), {"network": asdict(network.config)})
+
+
+def load_weights(run_or_file: str | os.PathLike[str] | None) -> Network:
+    """Load a weights file, or a run folder's, for inference on the CPU."""
+    if run_or_file is None:
+        raise InputError("No weights were given. Train some with `python -m vision.fit fsm`, then pass --weights RUN.")
+    path = Path(run_or_file).expanduser()
+    if path.is_dir():
+        path = RunFolder(path).weights
+    if path.suffix in (".pt", ".pth"):
+        raise InputError(f"{path} is a PyTorch checkpoint. Convert it first with `python -m fsm import`.")
+    if path.suffix == ".ckpt":
+        raise InputError(f"{path} is for resuming training. Give its run folder instead.")
+    return restore_network(path, *WEIGHTS_FORMAT.load(path))
+
+
+def restore_network(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> Network:
+    """Build the network that a file's metadata describes. `path` is for messages."""
+    try:
+        with torch.device("meta"):
+            network = Network(NetworkConfig.from_dict(metadata["network"]))
+        network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
+    except (KeyError, TypeError, RuntimeError, InputError) as error:
+        raise InputError(f"{path} is damaged: its tensors and settings disagree ({first_line(error)}).") from error
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"{path} holds weights that are not finite. Train or copy them again.")
+    return network.eval()

@@ -1,0 +1,192 @@
+"""A scene: a capture encoded once, to be rendered any number of times."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from fsm.camera import Camera
+from fsm.coordinates import Coordinates, input_size
+from fsm.encoder import Stream, advance, in_chunks, single_views
+from fsm.network import Network, load_weights
+from fsm.paths import Track, named_path
+from fsm.pixels import to_pixels
+from fsm.scene_file import SceneContent, load_scene, save_scene
+from vision.data.captures.discovery import load_capture
+from vision.data.captures.loading import fitted_intrinsics
+from vision.data.captures.pose_check import check_poses
+from vision.data.captures.record import Capture, Frame, stack_poses, stack_times
+from vision.data.splits import spread
+from vision.devices import choose_device
+from vision.errors import InputError
+from vision.geometry.cameras import limit_long_side
+from vision.geometry.poses import pose_distances
+from vision.io.images import Pixels
+
+logger = logging.getLogger(__name__)
+
+_TRAINED_REACH = 3
+"""How far beyond its first coordinates, in their own size, a causal network's training takes a stream."""
+
+
+@dataclass(frozen=True, eq=False)
+class RenderedView:
+    image: Pixels
+    """8-bit RGB, of shape (height, width, 3)."""
+
+
+class Scene:
+    """The memory of a capture, with the weights that read it. Get one from `fsm.reconstruct` or `Scene.load`."""
+
+    def __init__(self, content: SceneContent) -> None:
+        self._content = content
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], *, device: str = "auto") -> Self:
+        return cls(load_scene(Path(folder).expanduser(), choose_device(device)))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a folder that needs neither the capture nor the weights, and can be moved."""
+        save_scene(self._content, Path(folder).expanduser())
+
+    @property
+    def view_count(self) -> int:
+        """The number of views in the memory."""
+        return len(self._content.inputs.times)
+
+    @property
+    def time_range(self) -> tuple[float, float]:
+        """The first and last input times, in the capture's own units."""
+        return float(self._content.inputs.times[0]), float(self._content.inputs.times[-1])
+
+    def camera_path(self, name: str = "capture", *, frames: int = 120, time: float | None = None) -> list[Camera]:
+        """A smooth path: `capture`, `orbit`, `spiral` or `bullet-time`. A `time` freezes the scene at that moment."""
+        if frames < 1:
+            raise InputError(f"A path needs at least one frame, not {frames}.")
+        content = self._content
+        poses, times = named_path(name, content.inputs, frames, time=time, dynamic=content.dynamic)
+        return [
+            Camera(pose, content.intrinsics_px, content.size_hw, moment)
+            for pose, moment in zip(poses.numpy(), times.tolist(), strict=True)
+        ]
+
+    @torch.no_grad()
+    def render(self, camera: Camera) -> RenderedView:
+        """Draw one view from the memory."""
+        content, pose = self._content, torch.from_numpy(camera.world_from_camera)
+        if camera.time is None:
+            distances = pose_distances(pose, content.inputs.world_from_camera, content.coordinates.world.scale)
+            time = content.inputs.times[distances.argmin()]
+        else:
+            time = pose.new_tensor(camera.time)
+        target = content.coordinates.cameras(pose[None], pose.new_tensor([camera.intrinsics_px]), time[None])
+        rendering = content.network.render(content.memory, target.at(None).to(content.network.device), camera.size_hw)
+        return RenderedView(to_pixels(rendering.images[0, 0]))
+
+    def extend(self, capture: str | os.PathLike[str], *, format: str | None = None) -> None:
+        """Write more frames to the memory of a scene that was made with causal weights.
+
+        `capture` shares the scene's coordinates. If it has times, frames up to the scene's last time are taken to be
+        in the memory already, so it may be the first capture grown longer. Without times, all its frames are new.
+        """
+        if self._content.stream is None:
+            raise InputError(
+                "This scene cannot be continued: its weights encode all views together. "
+                "Reconstruct it with weights from `python -m vision.fit fsm --preset streaming`."
+            )
+        loaded, last = load_capture(capture, format), self.time_range[1]
+        frames = _input_frames(loaded)
+        if not loaded.timed:
+            frames = [replace(frame, time=last + 1 + frame.time) for frame in frames]
+        if not (new := [frame for frame in frames if frame.time > last]):
+            raise InputError(
+                f"{capture} has no frame after the scene's last time, {last:g}. Give new frames later times."
+            )
+        if len(new) < len(frames):
+            logger.info(
+                "Left out %d frames up to time %g, which the scene already covers.", len(frames) - len(new), last
+            )
+        self._content = continued(self._content, new)
+
+
+def reconstruct(
+    capture: str | os.PathLike[str],
+    *,
+    weights: str | os.PathLike[str] | None = None,
+    size: int = 256,
+    format: str | None = None,
+    dynamic: bool | None = None,
+    max_views: int | None = None,
+    device: str = "auto",
+) -> Scene:
+    """Encode a posed capture. Frames that it marks for validation or testing are left out.
+
+    Args:
+        capture: A capture's folder or pose file.
+        weights: A run folder or a weights file.
+        size: The long side of rendered paths, in pixels. Images are never enlarged.
+        format: Read the capture in this format, not the detected one.
+        dynamic: Whether the scene moves. By default, what the capture's format says.
+        max_views: Use at most this many views, evenly spaced.
+        device: `auto`, or a PyTorch device such as `cpu` or `cuda:1`.
+    """
+    if size < 1 or (max_views is not None and max_views < 1):
+        raise InputError("size and max_views must be at least 1.")
+    loaded = load_capture(capture, format)
+    network = load_weights(weights).to(choose_device(device))
+    frames = spread(_input_frames(loaded), max_views)
+    return Scene(
+        encode(
+            network, frames, limit_long_side(usual_size(frames), size), loaded.dynamic if dynamic is None else dynamic
+        )
+    )
+
+
+@torch.no_grad()
+def encode(network: Network, frames: Sequence[Frame], size_hw: tuple[int, int], dynamic: bool) -> SceneContent:
+    inputs = Track(stack_poses(frames), stack_times(frames))
+    coordinates, input_hw = Coordinates.fit(*inputs), input_size(size_hw, network.config)
+    views, backbone = single_views(frames, coordinates, input_hw, network.device), network.backbone
+    if network.config.causal:
+        memory, stream = advance(backbone, Stream(backbone.blank_memory(1)), views)
+    else:
+        memory, stream = backbone.encode(in_chunks(views, network.config.chunk_views)), None
+    fx, fy, cx, cy = fitted_intrinsics(spread(frames, 32), size_hw).median(dim=0).values.tolist()
+    return SceneContent(network, memory, coordinates, inputs, input_hw, size_hw, (fx, fy, cx, cy), dynamic, stream)
+
+
+@torch.no_grad()
+def continued(content: SceneContent, frames: Sequence[Frame]) -> SceneContent:
+    """A causal scene after more frames. Its coordinates stay, since the memory is written in them."""
+    assert content.stream is not None
+    added = Track(stack_poses(frames), stack_times(frames))
+    reach = content.coordinates.cameras(added.world_from_camera, torch.zeros(len(frames), 4), added.times)
+    if max(float(reach.world_from_camera[:, :3, 3].abs().max()), float(reach.times.max())) > 2 * _TRAINED_REACH:
+        logger.warning(
+            "The new frames lie far outside the space or time that the scene began with, where the network was not "
+            "trained. Reconstructing from all the frames will give better pictures."
+        )
+    views = single_views(frames, content.coordinates, content.input_hw, content.network.device)
+    memory, stream = advance(content.network.backbone, content.stream, views)
+    inputs = Track(*(torch.cat(pair) for pair in zip(content.inputs, added, strict=True)))
+    return replace(content, memory=memory, stream=stream, inputs=inputs)
+
+
+def usual_size(frames: Sequence[Frame]) -> tuple[int, int]:
+    return Counter(frame.size_hw for frame in frames).most_common(1)[0][0]
+
+
+def _input_frames(capture: Capture) -> list[Frame]:
+    for warning in (*capture.warnings, *check_poses(capture).warnings):
+        logger.warning(warning)
+    frames = [frame for frame in capture.frames if frame.split in (None, "train")] or list(capture.frames)
+    if len(frames) < len(capture.frames):
+        logger.info(
+            "Left out the %d frames that are marked for validation or testing.", len(capture.frames) - len(frames)
+        )
+    return frames

@@ -1,0 +1,108 @@
+"""What a scene consists of, and its file: the weights, the memory, the input cameras and any open stream."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from fsm.coordinates import Coordinates
+from fsm.encoder import Stream
+from fsm.model.backbone import Memory
+from fsm.model.elastic import ElasticState
+from fsm.model.fast_weights import FastWeights, LayerState
+from fsm.model.views import Cameras, Views
+from fsm.network import Network, restore_network
+from fsm.paths import Track
+from vision.data.captures.record import Intrinsics
+from vision.errors import InputError
+from vision.io.tensors import TensorFormat
+
+SCENE_FORMAT = TensorFormat("FSM scene", version=1)
+SCENE_FILE = "scene.safetensors"
+
+
+@dataclass(frozen=True)
+class SceneContent:
+    network: Network
+    memory: Memory
+    coordinates: Coordinates
+    inputs: Track
+    input_hw: tuple[int, int]
+    """The size at which the network took the images in."""
+    size_hw: tuple[int, int]
+    intrinsics_px: Intrinsics
+    """With `size_hw`, the camera of the named paths."""
+    dynamic: bool
+    stream: Stream | None
+
+
+def save_scene(content: SceneContent, folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. A scene is a folder; give another name.")
+    tensors = {
+        **_prefixed("network", content.network.state_dict()),
+        **_prefixed("memory", _flatten(tuple(LayerState(state.weights) for state in content.memory))),
+        **_prefixed("inputs", content.inputs._asdict()),
+    }
+    if content.stream:
+        tensors |= _prefixed("settled", _flatten(content.stream.settled))
+        if pending := content.stream.pending:
+            tensors |= _prefixed("pending", {"images": pending.images, **pending.cameras._asdict()})
+    metadata = {name: getattr(content, name) for name in ("input_hw", "size_hw", "intrinsics_px", "dynamic")}
+    metadata |= {"network": asdict(content.network.config), "coordinates": content.coordinates.to_json()}
+    SCENE_FORMAT.save(folder / SCENE_FILE, tensors, metadata)
+
+
+def load_scene(folder: Path, device: torch.device) -> SceneContent:
+    path = folder if folder.is_file() else folder / SCENE_FILE
+    if not path.exists():
+        raise InputError(f"{folder} is not a scene: it has no {SCENE_FILE}. Make one with `python -m fsm reconstruct`.")
+    tensors, metadata = SCENE_FORMAT.load(path)
+    network = restore_network(path, _under("network", tensors), metadata).to(device)
+    memory, settled, pending = (
+        {name: tensor.to(device) for name, tensor in _under(group, tensors).items()}
+        for group in ("memory", "settled", "pending")
+    )
+    try:
+        waiting = Views(pending.pop("images"), Cameras(**pending)) if pending else None
+        return SceneContent(
+            network=network,
+            memory=_unflatten(memory, network.config.blocks),
+            coordinates=Coordinates.from_json(metadata["coordinates"]),
+            inputs=Track(**_under("inputs", tensors)),
+            input_hw=tuple(metadata["input_hw"]),
+            size_hw=tuple(metadata["size_hw"]),
+            intrinsics_px=tuple(metadata["intrinsics_px"]),
+            dynamic=metadata["dynamic"],
+            stream=Stream(_unflatten(settled, network.config.blocks), waiting) if network.config.causal else None,
+        )
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: {error} is missing or malformed. Reconstruct it again.") from error
+
+
+def _flatten(memory: Memory) -> dict[str, Tensor]:
+    tensors = {}
+    for block, state in enumerate(memory):
+        tensors |= _prefixed(str(block), state.weights._asdict())
+        for matrix, elastic in zip(FastWeights._fields, state.elastic, strict=False):
+            tensors |= _prefixed(f"{block}.{matrix}", elastic._asdict())
+    return tensors
+
+
+def _unflatten(tensors: Mapping[str, Tensor], blocks: int) -> Memory:
+    memory = []
+    for block in range(blocks):
+        names = [f"{block}.{matrix}" for matrix in FastWeights._fields]
+        elastic = tuple(ElasticState(**found) for name in names if (found := _under(name, tensors)))
+        memory.append(LayerState(FastWeights(*(tensors[name] for name in names)), elastic))
+    return tuple(memory)
+
+
+def _prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name[len(prefix) + 1 :]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")}

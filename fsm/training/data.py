@@ -1,0 +1,131 @@
+"""What FSM trains on: generated scenes, one capture, or a mixture of data sets."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from fsm.coordinates import input_size
+from fsm.model.config import NetworkConfig
+from fsm.scene import usual_size
+from fsm.training.capture_samples import FrameLoader, HeldOutViews, ManyCaptures, OneCapture
+from fsm.training.generated_samples import GeneratedScenes
+from fsm.training.samples import Sample, SampleMaker, ViewSampling
+from vision.data.captures.discovery import find_captures
+from vision.data.captures.pose_check import check_poses
+from vision.data.captures.record import Capture, CaptureSource
+from vision.data.splits import split_scenes, split_views, spread
+from vision.errors import InputError, name_some
+from vision.training.datamodule import DataModule
+from vision.training.sampling import Samples
+
+logger = logging.getLogger(__name__)
+_POSE_CHECKS = 3
+
+
+class _Data(NamedTuple):
+    train: Samples[Sample]
+    validation: Samples[Sample]
+    description: str
+
+
+def scene_data(
+    network: NetworkConfig,
+    *,
+    path: str | None = None,
+    format: str | None = None,
+    repeats: dict[str, int] | None = None,
+    views: ViewSampling = ViewSampling(),
+    validation_samples: int = 32,
+    batch_size: int = 4,
+    num_workers: int = 0,
+    seed: int = 0,
+) -> DataModule:
+    """The DataModule for FSM.
+
+    Args:
+        network: The network that the samples are for.
+        path: One capture, which is split by view, or a folder of many, which is split by scene. Without it,
+            scenes are generated.
+        format: Read captures in this format, not the detected one.
+        repeats: How often an epoch visits each scene in a folder directly under path, by that folder's name.
+            Folders that are not named count once, and 0 leaves one out.
+        views: Which views make a sample.
+        validation_samples: The most samples in one validation.
+        batch_size: Samples in a batch, on each device.
+        num_workers: Loader processes for each device; 0 loads in the training process.
+        seed: Chooses the training samples.
+    """
+    if validation_samples < 1 or min((repeats or {}).values(), default=0) < 0:
+        raise InputError("validation_samples must be at least 1, and repeats must not be negative.")
+    maker = SampleMaker(views, (network.resolution, network.resolution), network.causal, training=True)
+    if path is None:
+        held_out = GeneratedScenes(replace(maker, training=False), validation_samples)
+        data = _Data(GeneratedScenes(maker), held_out, "generated scenes")
+    elif len(sources := find_captures(path, format)) == 1:
+        data = _one_capture(sources[0].load(), maker, network, validation_samples)
+    else:
+        data = _many_captures(sources, Path(path).expanduser(), repeats or {}, maker, validation_samples)
+    return DataModule(
+        data.train,
+        data.validation,
+        description=data.description,
+        batch_size=batch_size,
+        num_workers=num_workers,
+        seed=seed,
+    )
+
+
+def _one_capture(capture: Capture, maker: SampleMaker, network: NetworkConfig, validation_samples: int) -> _Data:
+    for warning in (*capture.warnings, *check_poses(capture).warnings):
+        logger.warning(warning)
+    train, val, test = split_views(capture.frames)
+    if len(train) < 2 or not val:
+        raise InputError(f"{capture.path} has too few frames to train on and hold some out. It needs at least 4.")
+    # With one shape of image there is no need for square crops, and the network sees all that it will be given later.
+    maker = replace(maker, size_hw=input_size(usual_size(train), network))
+    held_out = HeldOutViews(
+        FrameLoader(replace(maker, training=False)), train, spread(val, validation_samples), capture.dynamic
+    )
+    description = (
+        f"{capture.path} ({len(train)} views; {len(val)} more for validation and {len(test)} kept for testing)"
+    )
+    return _Data(OneCapture(FrameLoader(maker), train, capture.dynamic), held_out, description)
+
+
+def _many_captures(
+    sources: Sequence[CaptureSource],
+    root: Path,
+    repeats: Mapping[str, int],
+    maker: SampleMaker,
+    validation_samples: int,
+) -> _Data:
+    factors = {_plain(name): factor for name, factor in repeats.items()}
+    data_sets = {source: _plain(Path(os.path.relpath(source.path, root)).parts[0]) for source in sources}
+    if absent := [name for name, factor in repeats.items() if factor and _plain(name) not in set(data_sets.values())]:
+        logger.warning("%s has no captures in folders named %s, which data.repeats lists.", root, name_some(absent, 9))
+    train, val, test = split_scenes([source for source in sources if factors.get(data_sets[source], 1)], root)
+    if not train or not val:
+        raise InputError(f"{root} has {len(train)} captures to train on and {len(val)} to validate on. It needs both.")
+    for source in spread(train, _POSE_CHECKS):
+        _warn_of_bad_poses(source)
+    mixture = [source for source in train for _ in range(factors.get(data_sets[source], 1))]
+    held_out = ManyCaptures(FrameLoader(replace(maker, training=False)), spread(val, validation_samples))
+    description = f"{root} ({len(train)} captures; {len(val)} more for validation and {len(test)} kept for testing)"
+    return _Data(ManyCaptures(FrameLoader(maker), mixture), held_out, description)
+
+
+def _warn_of_bad_poses(source: CaptureSource) -> None:
+    try:
+        check = check_poses(source.load())
+    except InputError:
+        return  # Named when it is drawn
+    if check.consistent is False:
+        logger.warning("%s: %s", source.path, check.warnings[0])
+
+
+def _plain(name: str) -> str:
+    """`Ego-Exo4D` and `egoexo4d` name the same data set."""
+    return "".join(filter(str.isalnum, name)).casefold()

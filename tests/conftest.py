@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def third_party():
+    """Find a file of the third-party test data, which is not part of the repository."""
+    root = Path(os.environ.get("TRIFOCAL_TEST_DATA", ROOT.parent / "shared"))
+
+    def find(relative):
+        if not (root / relative).exists():
+            give_up = pytest.fail if os.environ.get("TRIFOCAL_REQUIRE_TEST_DATA") == "1" else pytest.skip
+            give_up("third-party test data not found; set TRIFOCAL_TEST_DATA")
+        return root / relative
+
+    return find

@@ -1,0 +1,85 @@
+"""How every command meets the terminal: messages on standard error, exit statuses, no tracebacks."""
+
+import argparse
+import logging
+import math
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from types import FrameType
+from typing import NoReturn, TypeVar
+
+from tqdm import tqdm
+
+from vision.errors import InputError, StopRequested
+
+Item = TypeVar("Item")
+
+
+def run_command(command: Callable[[], None], *, debug: bool) -> int:
+    """Run `command` and return its exit status: 0, 2 for bad input, 130 for Ctrl-C, 143 for SIGTERM."""
+    handler = _MessageHandler()
+    loggers = [logging.getLogger(package) for package in ("vision", "fsm")]
+    for logger in loggers:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+    previous = signal.signal(signal.SIGTERM, _stop)
+    try:
+        command()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader of our output has gone, as with `| head`. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (InputError, OSError) as error:
+        if debug:
+            raise
+        print(f"error: {_describe(error)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except StopRequested as stop:
+        print(stop, file=sys.stderr)
+        return 128 + stop.signal_number
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        for logger in loggers:
+            logger.removeHandler(handler)
+    return 0
+
+
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
+    """Show a progress bar while `items` are consumed, if standard error is a terminal."""
+    return tqdm(items, desc=label, total=total, leave=False, disable=None)
+
+
+def positive_int(text: str) -> int:
+    """An argparse type."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def finite_float(text: str) -> float:
+    """An argparse type."""
+    if not math.isfinite(number := float(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a finite number")
+    return number
+
+
+class _MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+def _stop(signal_number: int, _: FrameType | None) -> NoReturn:
+    raise StopRequested(signal_number)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)

@@ -1,0 +1,1 @@
+"""Typed records of data sets, the readers of their formats, and splits."""

@@ -1,0 +1,65 @@
+"""Finding the captures at a path, and detecting their formats."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from vision.data.captures import colmap, llff, manifest, realestate, transforms
+from vision.data.captures.finder import visible_entries
+from vision.data.captures.record import Capture, CaptureSource
+from vision.errors import InputError, name_some
+from vision.settings import require_one_of
+
+# In order of preference. NVIDIA's scenes often come with a COLMAP model, which would lose their times.
+_DETECTORS: tuple[tuple[str, Callable[[Path], list[CaptureSource]]], ...] = (
+    (manifest.FORMAT, manifest.sources),
+    (transforms.FORMAT, transforms.sources),
+    (llff.FORMAT, llff.nvidia_sources),
+    (colmap.FORMAT, colmap.sources),
+    (llff.FORMAT, llff.sources),
+    (realestate.TEXT_FORMAT, realestate.text_sources),
+    (realestate.SHARD_FORMAT, realestate.shard_sources),
+)
+FORMATS = tuple(dict.fromkeys(name for name, _ in _DETECTORS))
+_MAX_DEPTH = 5
+
+
+def find_captures(path: str | os.PathLike[str], format: str | None = None) -> list[CaptureSource]:
+    """The capture at `path`, or all captures in the folders below it, without reading any."""
+    path = Path(path).expanduser()
+    if format is not None:
+        require_one_of("The format", format, FORMATS)
+    if not path.exists() and not path.parent.is_file():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if not (sources := _search(path, format, _MAX_DEPTH, set())):
+        wanted = f"in the {format} format" if format else "with camera poses"
+        raise InputError(
+            f"{path} holds no capture {wanted}. Looked for an FSM manifest, transforms.json, a COLMAP model, "
+            "poses_bounds.npy, RealEstate10K text files and pixelSplat shards. Images or video alone need their "
+            "poses found first, for example by COLMAP."
+        )
+    return list(dict.fromkeys(sources))
+
+
+def load_capture(path: str | os.PathLike[str], format: str | None = None) -> Capture:
+    """Read the cameras of the one capture at `path`."""
+    sources = find_captures(path, format)
+    if len(sources) > 1:
+        names = name_some([source.path for source in sources], 3)
+        raise InputError(f"{path} holds {len(sources)} captures. Name one of them: {names}.")
+    return sources[0].load()
+
+
+def _search(path: Path, format: str | None, depth: int, visited: set[Path]) -> list[CaptureSource]:
+    if path.resolve() in visited:
+        return []
+    visited.add(path.resolve())
+    found = next((sources for name, detect in _DETECTORS if format in (None, name) and (sources := detect(path))), [])
+    # Pose files and shards can lie beside other data sets. In the other formats, the folder is the capture.
+    if depth == 0 or (found and found[0].format not in (realestate.TEXT_FORMAT, realestate.SHARD_FORMAT)):
+        return found
+    frame_folders = {source.path.stem for source in found}
+    for folder in visible_entries(path):
+        if folder.name not in frame_folders and folder.is_dir():
+            found += _search(folder, format, depth - 1, visited)
+    return found

@@ -1,0 +1,118 @@
+"""RealEstate10K: a text file of cameras for each clip, or pixelSplat's shards of the same rows with their images."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from vision.data.captures import fields
+from vision.data.captures.assembly import ListedFrame, assemble, find_images, probe_image
+from vision.data.captures.finder import visible_entries
+from vision.data.captures.record import Capture, CaptureSource, StoredPixels
+from vision.errors import InputError
+from vision.io.tensors import load_torch_file
+from vision.io.text import read_json, read_text
+
+TEXT_FORMAT, SHARD_FORMAT = "realestate10k", "pixelsplat"
+_ROW_LENGTH = 19
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+
+
+def text_sources(path: Path) -> list[CaptureSource]:
+    """`path` may be a pose file, a folder of them, or the folder of one clip's frames."""
+    if path.is_file():
+        files = [path]
+    else:
+        sibling = path.absolute().parent / f"{path.absolute().name}.txt"
+        files = [sibling] if _is_pose_file(sibling) else visible_entries(path)
+    return [CaptureSource(file, TEXT_FORMAT, partial(read_clip, file)) for file in files if _is_pose_file(file)]
+
+
+def read_clip(path: Path) -> Capture:
+    listed = []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        values = _values(line)
+        if not values or line.lstrip().startswith("#") or (not listed and not _NUMBER.fullmatch(values[0])):
+            continue  # Blank lines, and the video's address above the rows
+        with fields.reading(path, f"line {number}"):
+            if len(values) != _ROW_LENGTH:
+                raise ValueError(f"it has {len(values)} values, not {_ROW_LENGTH}")
+            time = fields.number({"the time": values[0]}, "the time")
+            listed.append(_listed_frame(f"{path.stem}/{time:.0f}", time, [float(value) for value in values[1:]]))
+    folder = path.absolute().parent
+    roots = [path.parent, *(above / name for above in (folder, folder.parent) for name in ("frames", "images"))]
+    images = find_images(listed, [root for root in roots if root.is_dir()])
+    return assemble(path, TEXT_FORMAT, listed, images, dynamic=False)
+
+
+def shard_sources(path: Path) -> list[CaptureSource]:
+    """`path` may be a shard, a folder of them, or `SHARD.torch/KEY` for one scene."""
+    if path.parent.suffix == ".torch" and path.parent.is_file():
+        return [source for source in shard_sources(path.parent) if source.path == path]
+    shards = [file for file in ([path] if path.is_file() else visible_entries(path)) if file.suffix == ".torch"]
+    keys = _indexed_keys(path / "index.json") if shards and (path / "index.json").is_file() else {}
+    return [
+        CaptureSource(shard / key, SHARD_FORMAT, partial(read_shard_scene, shard, key))
+        for shard in shards
+        for key in keys.get(shard.name) or _shard(shard)
+    ]
+
+
+def read_shard_scene(shard: Path, key: str) -> Capture:
+    if (scene := _shard(shard).get(key)) is None:
+        raise InputError(f"{shard} has no scene {key}, though index.json says so. Remove or rebuild index.json.")
+    with fields.reading(shard, f"scene {key}"):
+        rows, encoded = scene["cameras"].tolist(), [image.numpy().tobytes() for image in scene["images"]]
+        times = [float(time) for time in scene["timestamps"]] if "timestamps" in scene else [None] * len(rows)
+        if not len(rows) == len(encoded) == len(times):
+            raise ValueError(f"it has {len(rows)} cameras, {len(encoded)} images and {len(times)} times")
+        listed = [_listed_frame(f"{key}/{index:05d}", times[index], row) for index, row in enumerate(rows)]
+    images = [
+        probe_image(frame.name, StoredPixels(shard, encoded=data)) for frame, data in zip(listed, encoded, strict=True)
+    ]
+    return assemble(shard / key, SHARD_FORMAT, listed, images, dynamic=False)
+
+
+def _listed_frame(name: str, time: float | None, row: Sequence[float]) -> ListedFrame:
+    fx, fy, cx, cy, _, _, *camera_from_world = row
+    pose = fields.inverted(fields.pose_matrix(camera_from_world))
+    return ListedFrame(name, pose, lambda height, width: (fx * width, fy * height, cx * width, cy * height), time=time)
+
+
+def _values(line: str) -> list[str]:
+    """Split on spaces, tabs or semicolons, where a comma is a decimal mark; or else on commas."""
+    values = [value.strip('",') for value in re.split(r"[\s;]+", line.strip())]
+    values = [value.replace(",", ".") for value in values] if len(values) > 1 else line.replace('"', "").split(",")
+    return [value.strip() for value in values if value.strip()]
+
+
+def _is_pose_file(path: Path) -> bool:
+    if path.suffix.lower() != ".txt" or not path.is_file():
+        return False
+    try:
+        rows = map(_values, read_text(path, 4096).split("\n"))
+    except InputError:
+        return False
+    return any(len(row) == _ROW_LENGTH and all(map(_NUMBER.fullmatch, row)) for row in rows)
+
+
+def _indexed_keys(index: Path) -> dict[str, list[str]]:
+    """The scenes of each shard by pixelSplat's index, which saves opening thousands of shards."""
+    keys: dict[str, list[str]] = {}
+    with fields.reading(index, "the map from scenes to shards"):
+        for key, shard in read_json(index).items():
+            keys.setdefault(shard, []).append(key)
+    return keys
+
+
+def _shard(path: Path) -> dict[str, dict[str, Any]]:
+    return _load_shard(path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=2)
+def _load_shard(path: Path, _modified: int) -> dict[str, dict[str, Any]]:
+    scenes = load_torch_file(path)
+    if not isinstance(scenes, list) or not all(isinstance(scene, dict) for scene in scenes):
+        raise InputError(f"{path} is not a pixelSplat shard, which is a list of scenes.")
+    return {str(scene.get("key", position)): scene for position, scene in enumerate(scenes)}

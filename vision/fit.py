@@ -1,0 +1,76 @@
+"""`python -m vision.fit TASK`: train a method. This module reads the launch flags and imports no PyTorch."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from vision.console import run_command
+from vision.presets import preset_names
+from vision.tasks import TASKS
+
+_SETTINGS_HELP = """\
+Any other flag is a nested setting, and overrides the presets and configs:
+  --data.path PATH       train on your data, not on generated data
+  --trainer.max_steps N  and every other argument of Lightning's Trainer
+  --print_config         show the value of every setting, and stop
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments and arguments[0].startswith("-") and arguments[0] not in ("-h", "--help"):
+        parser.error("name the task first")
+    options, overrides = parser.parse_known_args(arguments)
+
+    def train() -> None:
+        from vision.training.launch import Launch, fit  # Takes seconds, which `--help` should not.
+
+        overrides_or_help = ["--help"] if options.settings else overrides
+        fit(
+            Launch(
+                options.task,
+                options.preset,
+                options.config,
+                overrides_or_help,
+                options.out,
+                options.resume,
+                options.overwrite,
+            )
+        )
+
+    return run_command(train, debug=options.debug)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    tasks = "".join(
+        f"  {name}  {task.summary}\n    presets: {', '.join(preset_names(name))}\n" for name, task in TASKS.items()
+    )
+    parser = argparse.ArgumentParser(
+        prog="python -m vision.fit",
+        description=f"Train a method. With no flags it trains on generated data, and downloads nothing.\n\n{tasks}",
+        epilog=_SETTINGS_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("task", choices=TASKS)
+    parser.add_argument("--preset", action="append", default=[], metavar="NAME", help="may be repeated; later ones win")
+    parser.add_argument(
+        "--config", action="append", default=[], type=_path, metavar="FILE", help="YAML settings, over the presets"
+    )
+    parser.add_argument("--out", type=_path, metavar="RUN", help="the run folder (the next free one under runs/)")
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--resume", action="store_true", help="continue RUN, or the latest run, from its checkpoint")
+    existing.add_argument("--overwrite", action="store_true", help="delete the run in RUN and start again")
+    parser.add_argument("--settings", action="store_true", help="describe every setting, and stop")
+    parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+    return parser
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,83 @@
+"""Outputs appear whole or not at all: they are written under a temporary name and renamed."""
+
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from vision.errors import InputError
+
+_PARTIAL = ".partial"
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path` if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    with _staging(path) as temporary:
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+
+
+@contextmanager
+def atomic_folder(path: Path, *, overwrite: bool, own_names: str) -> Iterator[Path]:
+    """Yield a temporary folder whose content becomes that of `path` if the block succeeds.
+
+    A folder that is not empty needs `overwrite`. Even then only entries whose names match the regular
+    expression `own_names` are removed, so the user's other files stay.
+    """
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file. Give the name of a folder to write.")
+    if not overwrite and path.exists() and any(not entry.name.startswith(".") for entry in path.iterdir()):
+        raise InputError(f"{path} is not empty. Choose another folder, or pass --overwrite.")
+    existed = path.exists()
+    # An existing folder may be a mount point or the working directory, so it is filled, not replaced.
+    with _staging(path / "new" if existed else path) as temporary:
+        temporary.mkdir()
+        yield temporary
+        if not existed:
+            temporary.rename(path)
+            return
+        for entry in path.iterdir():
+            if re.fullmatch(own_names, entry.name):
+                remove(entry)
+        for entry in temporary.iterdir():
+            entry.replace(path / entry.name)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it exists."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Delete what a killed process left half written in `folder`."""
+    for path in folder.glob(f".*{_PARTIAL}"):
+        remove(path)
+
+
+@contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    temporary = path.parent / f".{uuid.uuid4().hex[:12]}{_PARTIAL}"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+        finally:
+            remove(temporary)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error

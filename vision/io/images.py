@@ -1,0 +1,85 @@
+"""Images in and out, as 8-bit RGB arrays."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from vision.errors import InputError, first_line
+
+Pixels: TypeAlias = NDArray[np.uint8]
+"""An RGB image of shape (height, width, 3)."""
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
+_END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.DecompressionBombError)
+
+
+class ImageHeader(NamedTuple):
+    size_hw: tuple[int, int]
+    """Of the pixels as stored."""
+    quarter_turned: bool
+    """Whether the EXIF orientation swaps width and height."""
+
+
+def read_header(source: Path | bytes) -> ImageHeader:
+    """Read an image's size, and make sure that the file is not cut short, mostly without decoding it."""
+    with _opened(source) as image:
+        # The base method reads only what the header held; PNG's own decodes the pixels to look behind them.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+        header = ImageHeader((image.height, image.width), image.format != "TIFF" and orientation in (5, 6, 7, 8))
+        if (marker := _END_MARKERS.get(image.format or "")) is None or not _tail(source).endswith(marker):
+            image.load()
+        return header
+
+
+def read_image(source: Path | bytes, *, upright: bool = False) -> Pixels:
+    """Decode any colour mode to RGB, with transparency composited on white.
+
+    The EXIF orientation is applied only if `upright`, because camera poses usually refer to the stored pixels.
+    """
+    with _opened(source) as stored:
+        image = ImageOps.exif_transpose(stored) if upright else stored
+        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+            image = Image.fromarray(np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return np.array(image.convert("RGB"))
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, format="PNG", compress_level=3)
+    return buffer.getvalue()
+
+
+def resample(pixels: Pixels, size_hw: tuple[int, int], box_ltrb: tuple[float, float, float, float]) -> Pixels:
+    """Resize the part of an image inside a box, whose edges may lie between pixels, with a Lanczos filter."""
+    height, width = size_hw
+    return np.array(Image.fromarray(pixels).resize((width, height), Image.Resampling.LANCZOS, box=box_ltrb))
+
+
+@contextmanager
+def _opened(source: Path | bytes) -> Iterator[Image.Image]:
+    name = source if isinstance(source, Path) else "The image"
+    try:
+        with Image.open(source if isinstance(source, Path) else io.BytesIO(source)) as image:
+            yield image
+    except UnidentifiedImageError as error:
+        raise InputError(f"{name} is not an image in a known format. Convert it to PNG or JPEG.") from error
+    except _DECODE_ERRORS as error:
+        raise InputError(f"{name} cannot be decoded ({first_line(error)}). Copy it again or remove it.") from error
+
+
+def _tail(source: Path | bytes, length: int = 8) -> bytes:
+    if isinstance(source, bytes):
+        return source[-length:]
+    with source.open("rb") as file:
+        file.seek(-length, io.SEEK_END)
+        return file.read()

@@ -1,0 +1,82 @@
+"""Tensor files: ours are safetensors with a versioned JSON header; other people's load without running code."""
+
+import json
+import pickle
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from vision.errors import InputError, first_line
+from vision.io.atomic import atomic_file
+
+_HEADER_KEY = "trifocal"
+
+
+@dataclass(frozen=True)
+class TensorFormat:
+    """One kind of file that we write, at the version that this code writes."""
+
+    kind: str
+    version: int
+
+    def save(self, path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, Any]) -> None:
+        header = json.dumps({"kind": self.kind, "format_version": self.version, **metadata})
+        # safetensors refuses tensors that share storage, as an anchor and the weights it follows may.
+        copies = {
+            name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+            for name, tensor in tensors.items()
+        }
+        with atomic_file(path) as temporary:
+            temporary.touch()
+            mode = temporary.stat().st_mode
+            try:
+                save_file(copies, temporary, {_HEADER_KEY: header})
+            except SafetensorError as error:
+                raise OSError(first_line(error)) from error
+            temporary.chmod(mode)  # safetensors makes the file private, whatever the umask
+
+    def load(self, path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        if not path.is_file():
+            raise InputError(f"{path} does not exist. Check the path of the {self.kind}.")
+        try:
+            with safe_open(path, framework="pt") as file:
+                metadata = json.loads((file.metadata() or {}).get(_HEADER_KEY, "{}"))
+                self._check(path, metadata)
+                return {name: file.get_tensor(name) for name in file.keys()}, metadata  # noqa: SIM118
+        except (SafetensorError, json.JSONDecodeError) as error:
+            raise InputError(f"{path} is damaged, or is no {self.kind} file ({first_line(error)}).") from error
+
+    def _check(self, path: Path, metadata: Any) -> None:
+        kind = metadata.get("kind") if isinstance(metadata, dict) else None
+        if kind != self.kind:
+            raise InputError(f"{path} holds {kind or 'tensors from another program'}, not {self.kind}.")
+        check_version(path, metadata.get("format_version"), self.version)
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    if not isinstance(found, int) or found > supported:
+        raise InputError(
+            f"{path} has format version {found}, and this trifocal reads up to {supported}. Upgrade trifocal."
+        )
+
+
+def load_torch_file(path: Path) -> Any:
+    """Load a file from `torch.save`, refusing anything but tensors and plain values. Tensors stay on disk."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} is not a PyTorch file of tensors and plain values alone, and loading other objects could "
+            "run code. Ask its author for a file with only the tensors."
+        ) from error
+    except Exception as error:  # A damaged pickle can fail in any way.
+        raise InputError(f"{path} is damaged, or is no PyTorch file ({first_line(error)}). Copy it again.") from error

@@ -1,0 +1,24 @@
+"""Presets: YAML files under `configs/<task>/`, each a few changes to that task's `default.yaml`."""
+
+from pathlib import Path
+
+from vision.errors import InputError
+
+
+def preset_names(task: str) -> list[str]:
+    return sorted(file.stem for file in _folder(task).glob("*.yaml"))
+
+
+def preset_file(task: str, name: str) -> Path:
+    if name not in (names := preset_names(task)):
+        raise InputError(
+            f"{task} has no preset {name!r}. Choose from {', '.join(names)}, or pass a file with --config."
+        )
+    return _folder(task) / f"{name}.yaml"
+
+
+def _folder(task: str) -> Path:
+    """A wheel holds the presets inside the package, and a checkout beside it."""
+    package = Path(__file__).parent
+    installed = package / "configs" / task
+    return installed if installed.is_dir() else package.parent / "configs" / task

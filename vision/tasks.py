@@ -1,0 +1,27 @@
+"""The methods that `python -m vision.fit` can train. They are named here and imported only when chosen."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Task:
+    summary: str
+    module: str
+    """The LightningModule, which also implements `vision.training.callbacks.Exportable`."""
+    data: str
+    """The function that builds the DataModule."""
+    real_data_preset: str
+    """Chosen when there is a `--data.path` and no `--preset`."""
+    links: tuple[tuple[str, str], ...] = ()
+    """Pairs of an attribute of the module, and the argument of `data` that receives it."""
+
+
+TASKS = {
+    "fsm": Task(
+        summary="Fast Spatial Memory: new views at new times from posed video",
+        module="fsm.training:FsmModule",
+        data="fsm.training:scene_data",
+        real_data_preset="capture",
+        links=(("model.network_config", "data.network"),),
+    ),
+}

@@ -1,0 +1,128 @@
+"""LightningCLI, set up to resolve a task's settings without running anything."""
+
+import difflib
+import pkgutil
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+from jsonargparse import ArgumentError, Namespace
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+
+from vision.errors import InputError
+from vision.io.tensors import check_version
+from vision.io.text import read_text
+from vision.tasks import Task
+
+CONFIG_VERSION = 1
+
+
+class TaskCLI(LightningCLI):
+    """Parses `files` and then `overrides`, later ones winning. `build` makes the module, data and Trainer."""
+
+    def __init__(self, name: str, task: Task, files: Sequence[Path], overrides: Sequence[str]) -> None:
+        self._task, self._files = task, files
+        with warnings.catch_warnings():
+            # DDP relaunches ranks from sys.argv, so that stays whole and the settings come through `args`.
+            warnings.filterwarnings("ignore", "LightningCLI's args parameter")
+            super().__init__(
+                pkgutil.resolve_name(task.module),
+                pkgutil.resolve_name(task.data),
+                args=list(overrides),
+                parser_class=_Parser,
+                parser_kwargs={"prog": f"python -m vision.fit {name}", "exit_on_error": False, "allow_abbrev": False},
+                seed_everything_default=0,
+                save_config_callback=None,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+                run=False,
+            )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--checkpoint_every_n_steps", type=int, default=500, help="Steps between checkpoints.")
+        parser.link_arguments("seed_everything", "data.seed", compute_fn=int)
+        for source, target in self._task.links:
+            parser.link_arguments(source, target, apply_on="instantiate")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        settings = None
+        for file in self._files:
+            try:
+                settings = parser.parse_object(read_config(file), namespace=settings)
+            except ArgumentError as error:
+                _refuse(parser, f"{file}: {error}")
+        try:
+            self.config = parser.parse_args(args, namespace=settings)
+        except ArgumentError as error:
+            _refuse(parser, str(error))
+        if isinstance(seed := self.config.seed_everything, bool) or not 0 <= seed < 2**32:
+            raise InputError("seed_everything must be a whole number from 0 to 4294967295, so that the run can resume.")
+        if self.config.checkpoint_every_n_steps < 1 or self.config.trainer.max_steps < 1:
+            raise InputError("checkpoint_every_n_steps and trainer.max_steps must be at least 1.")
+
+    def instantiate_classes(self) -> None:
+        """Put off until `build`, so that the settings can be checked against a run folder first."""
+
+    def build(self) -> None:
+        self.config_init = self.parser.instantiate(self.config)
+        self.model, self.datamodule = self.config_init.model, self.config_init.data
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting as plain values, with paths that hold from any working directory."""
+        settings: dict[str, Any] = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
+        for group, name in (("data", "path"), ("model", "weights")):
+            if (path := settings[group].get(name)) and Path(path).expanduser().exists():
+                settings[group][name] = str(Path(path).expanduser().absolute())
+        return settings
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The settings in a YAML file, without the record of versions that a run's config.yaml carries."""
+    try:
+        settings = yaml.safe_load(read_text(path)) or {}
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(settings, dict) or not all(isinstance(key, str) for key in flatten(settings)):
+        raise InputError(f"{path} must map names to settings, as in `trainer: {{max_steps: 100}}`.")
+    check_version(path, settings.pop("format_version", CONFIG_VERSION), CONFIG_VERSION)
+    settings.pop("versions", None)
+    return settings
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted names."""
+    flat = {}
+    for name, value in settings.items():
+        flat |= (
+            flatten(value, f"{prefix}{name}.")
+            if isinstance(value, dict)
+            else {f"{prefix}{name}" if prefix else name: value}
+        )
+    return flat
+
+
+class _Parser(LightningArgumentParser):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(
+            *args, **{**kwargs, "description": "Every setting. The presets change some of these defaults."}
+        )
+
+
+def _refuse(parser: LightningArgumentParser, message: str) -> NoReturn:
+    """Raise the parser's complaint, with the nearest valid setting if it is about an unknown one."""
+    unknown = re.search(
+        r"[Uu]nrecognized arguments: -*([^\s=]+)|does not accept option '([^']+)'|Option '([^']+)' is not", message
+    )
+    hint = "See --settings for the valid ones."
+    if unknown:
+        defaults: Namespace = parser.get_defaults()
+        wanted = next(filter(None, unknown.groups()))
+        names = {name: name for name in defaults.keys()} | {name.rpartition(".")[2]: name for name in defaults.keys()}  # noqa: SIM118
+        for spelling in (wanted, wanted.rpartition(".")[2]):
+            if close := difflib.get_close_matches(spelling, names, n=1, cutoff=0.8):
+                hint = f"Did you mean {names[close[0]]}?"
+                break
+    raise InputError(f"{' '.join(message.split()).rstrip('.')}. {hint}")

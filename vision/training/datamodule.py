@@ -1,0 +1,90 @@
+"""The one DataModule. Methods say what a sample is; loaders, seeding and resuming are here."""
+
+import os
+import signal
+import threading
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader, DistributedSampler
+
+from vision.errors import InputError
+from vision.training.sampling import EndlessSampler, Samples, TrainingDraws, ValidationDraws
+
+_WORKER_GRACE_S = 20
+
+
+class DataModule(LightningDataModule):
+    """Endless training batches that resume exactly, and a fixed validation set.
+
+    Training never ends by epochs: give the Trainer `max_steps`, and a whole number as `val_check_interval`.
+
+    Args:
+        train: What to train on.
+        validation: What to validate on, one sample a batch, so that samples may differ in shape.
+        description: The data in a few words, for reports.
+        batch_size: Samples in a training batch, on each device.
+        num_workers: Loader processes for each device; 0 loads in the training process.
+        seed: Chooses the training samples.
+    """
+
+    def __init__(
+        self,
+        train: Samples[Any],
+        validation: Samples[Any],
+        *,
+        description: str = "",
+        batch_size: int = 1,
+        num_workers: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        if batch_size < 1 or num_workers < 0 or seed < 0:
+            raise InputError("batch_size must be at least 1, and num_workers and seed must not be negative.")
+        self.train, self.validation, self.description = train, validation, description
+        self.batch_size, self.num_workers, self.seed = batch_size, num_workers, seed
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        sampler = EndlessSampler(self.batch_size, *self._rank_and_size(), self._batches_done)
+        return DataLoader(TrainingDraws(self.train, self.seed), self.batch_size, sampler=sampler, **self._loading())
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        draws, (rank, world_size) = ValidationDraws(self.validation), self._rank_and_size()
+        return DataLoader(draws, sampler=DistributedSampler(draws, world_size, rank, shuffle=False), **self._loading())
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """Seed PyTorch for each training batch, so that dropout too is the same after a resume."""
+        if self.trainer is not None and self.trainer.training:
+            batch_number = self.trainer.fit_loop.epoch_loop.batch_progress.total.ready
+            entropy = np.random.SeedSequence([self.seed, self.trainer.global_rank, batch_number])
+            torch.manual_seed(int(entropy.generate_state(1)[0]))
+        return batch
+
+    def _batches_done(self) -> int:
+        return self.trainer.global_step * self.trainer.accumulate_grad_batches if self.trainer else 0
+
+    def _rank_and_size(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _loading(self) -> dict[str, Any]:
+        on_cuda = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        return {"num_workers": self.num_workers, "pin_memory": on_cuda, "worker_init_fn": _outlive_signals}
+
+
+def validation_weight(trainer: Trainer, batch_index: int) -> int:
+    """0 for a sample that is repeated only to give all ranks equally many, and 1 otherwise."""
+    sampler = getattr(trainer.val_dataloaders, "sampler", None)
+    if not isinstance(sampler, DistributedSampler) or not isinstance(sampler.dataset, ValidationDraws):
+        return 1
+    return int(batch_index * sampler.num_replicas + sampler.rank < len(sampler.dataset))
+
+
+def _outlive_signals(_worker: int) -> None:
+    """Terminals and schedulers signal every process of a job. A worker that died at once would fail the step that
+    has to finish before the checkpoint."""
+    timer = threading.Timer(_WORKER_GRACE_S, os._exit, [0])
+    timer.daemon = True
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: None if timer.is_alive() else timer.start())

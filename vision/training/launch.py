@@ -1,0 +1,235 @@
+"""One `vision.fit` launch: choose the settings and the run folder, train, and report."""
+
+import json
+import logging
+import os
+import platform
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+
+from vision.errors import InputError, first_line, name_some
+from vision.io.atomic import remove_partial_files, write_text
+from vision.io.tensors import check_version, load_torch_file
+from vision.presets import preset_file
+from vision.runs import RunFolder, latest_run, new_run
+from vision.tasks import TASKS
+from vision.training.callbacks import CHECKPOINT_VERSION, Checkpoints, Exportable, StepProgress, ValidationRecord
+from vision.training.cli import CONFIG_VERSION, TaskCLI, flatten, read_config
+from vision.training.optimization import GuardedSchedule
+from vision.training.report import write_report
+
+logger = logging.getLogger(__name__)
+
+_RUN_VARIABLE = "TRIFOCAL_RUN"
+"""Tells the ranks that Lightning starts which folder the first one chose."""
+_FREE_ON_RESUME = (
+    "trainer.",
+    "model.optimizer.",
+    "model.activation_checkpointing",
+    "model.weights",
+    "data.path",
+    "data.batch_size",
+    "data.num_workers",
+    "checkpoint_every_n_steps",
+)
+
+
+@dataclass(frozen=True)
+class Launch:
+    task: str
+    presets: Sequence[str]
+    configs: Sequence[Path]
+    overrides: Sequence[str]
+    out: Path | None
+    resume: bool
+    overwrite: bool
+
+
+def fit(launch: Launch) -> None:
+    with _quiet_lightning():
+        run = _named_run(launch)
+        saved = run.config if launch.resume and run and run.config.exists() else None
+        cli = TaskCLI(launch.task, TASKS[launch.task], _setting_files(launch, saved), launch.overrides)
+        settings = cli.resolved()
+        start_step = _check_run(launch, run, settings) if run else 0
+        if start_step:
+            cli.config.model.weights = None  # The checkpoint has newer ones, and the file may be gone.
+        cli.build()
+        run = run or new_run(launch.task)
+        record = ValidationRecord(run)
+        trainer = _build_trainer(cli, run, record, start_step)
+        if rank_zero_only.rank == 0:  # type: ignore[attr-defined]
+            _prepare_folder(run, settings, overwrite=launch.overwrite)
+            action = f"Resuming {run.path} at step {start_step}" if start_step else f"Training into {run.path}"
+            logger.info("%s, on %s.", action, cli.datamodule.description)
+        _train(cli, trainer, run, record, resuming=start_step > 0)
+        if trainer.is_global_zero:
+            _conclude(launch.task, cli, trainer, run, record)
+
+
+def _named_run(launch: Launch) -> RunFolder | None:
+    """The folder that the launch names, or None if it wants a new one."""
+    if inherited := os.environ.get(_RUN_VARIABLE):
+        return RunFolder(Path(inherited))
+    if launch.out:
+        return RunFolder(launch.out)
+    if max(int(os.environ.get(name, "1")) for name in ("WORLD_SIZE", "SLURM_NTASKS")) > 1 or launch.overwrite:
+        raise InputError("Name the run folder with --out: --overwrite needs it, as do ranks that start together.")
+    if launch.resume and latest_run(launch.task) is None:
+        raise InputError("There is no run under runs/ to resume. Name its folder with --out.")
+    return latest_run(launch.task) if launch.resume else None
+
+
+def _setting_files(launch: Launch, saved: Path | None) -> list[Path]:
+    presets = list(launch.presets)
+    has_data = any(flag.split("=")[0] == "--data.path" for flag in launch.overrides) or any(
+        flatten(read_config(file)).get("data.path") for file in launch.configs
+    )
+    if has_data and not presets and not saved:
+        presets = [TASKS[launch.task].real_data_preset]
+    base = [preset_file(launch.task, "default"), *([saved] if saved else [])]
+    return [*base, *(preset_file(launch.task, name) for name in presets), *launch.configs]
+
+
+def _check_run(launch: Launch, run: RunFolder, settings: dict[str, Any]) -> int:
+    """Refuse a launch that would harm or misread `run`. Returns the step to resume from."""
+    if run.path.exists() and not run.path.is_dir():
+        raise InputError(f"{run.path} is a file. Give --out a folder.")
+    if not launch.resume:
+        if rank_zero_only.rank == 0 and run.products() and not (launch.overwrite and _is_run(run)):  # type: ignore[attr-defined]
+            advice = "Add --resume to continue it or --overwrite to replace it, or choose" if _is_run(run) else "Choose"
+            raise InputError(
+                f"{run.path} already holds {name_some([p.name for p in run.products()])}. {advice} another --out."
+            )
+        return 0
+    if not run.checkpoint.exists():
+        if run.products() and (run.weights.exists() or not _is_run(run)):
+            raise InputError(f"{run.checkpoint} is missing, so there is nothing to resume. Choose another --out.")
+        logger.info("%s has no checkpoint yet, so training starts from the beginning.", run.path)
+        return 0
+    before, now = flatten(read_config(run.config)), flatten(settings)
+    changed = [name for name in before if before[name] != now.get(name) and not name.startswith(_FREE_ON_RESUME)]
+    if changed:
+        raise InputError(
+            f"{run.path} was trained with another {name_some(changed)}, and cannot resume with this one. "
+            "To start a new run from its weights, pass --model.weights with its folder."
+        )
+    checkpoint = load_torch_file(run.checkpoint)
+    if not isinstance(checkpoint, dict) or "global_step" not in checkpoint:
+        raise InputError(f"{run.checkpoint} is not a training checkpoint.")
+    check_version(run.checkpoint, checkpoint.get("format_version"), CHECKPOINT_VERSION)
+    return int(checkpoint["global_step"])
+
+
+def _is_run(run: RunFolder) -> bool:
+    return run.config.is_file() and b"trifocal:" in run.config.read_bytes()
+
+
+def _build_trainer(cli: TaskCLI, run: RunFolder, record: ValidationRecord, start_step: int) -> Trainer:
+    chosen = cli.config_init.trainer
+    callbacks: list[Callback] = [
+        *_as_list(chosen.callbacks),
+        record,
+        Checkpoints(run, cli.config.checkpoint_every_n_steps),
+    ]
+    if chosen.enable_progress_bar is not False and not any(isinstance(callback, ProgressBar) for callback in callbacks):
+        callbacks.append(StepProgress())
+    loggers = [
+        # A CSVLogger erases the file it finds, so each launch has its own folder, named for its first step.
+        CSVLogger(run.logs, name="csv", version=f"from_step_{start_step:07d}"),
+        TensorBoardLogger(run.logs, "tensorboard", version="", default_hp_metric=False, purge_step=start_step or None),
+        *_as_list(chosen.logger),
+    ]
+    try:
+        return cli.instantiate_trainer(callbacks=callbacks, logger=loggers, default_root_dir=run.path)
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise InputError(f"The trainer's settings cannot be used here: {first_line(error)}") from error
+
+
+def _as_list(chosen: Any) -> list[Any]:
+    return [] if chosen is None or isinstance(chosen, bool) else chosen if isinstance(chosen, list) else [chosen]
+
+
+def _prepare_folder(run: RunFolder, settings: dict[str, Any], *, overwrite: bool) -> None:
+    if overwrite:
+        run.clear()
+    for folder in (run.path, run.checkpoint.parent, run.pictures):
+        remove_partial_files(folder)
+    versions = {"python": platform.python_version()} | {
+        name: _version(name) for name in ("trifocal", "torch", "pytorch-lightning")
+    }
+    write_text(
+        run.config,
+        yaml.safe_dump({"format_version": CONFIG_VERSION, "versions": versions, **settings}, sort_keys=False),
+    )
+    # These describe a finished run, and would pass for the results of this one if it were stopped.
+    run.metrics.unlink(missing_ok=True)
+    run.report.unlink(missing_ok=True)
+
+
+def _version(distribution: str) -> str:
+    try:
+        return version(distribution)
+    except PackageNotFoundError:
+        return "not installed"
+
+
+def _train(cli: TaskCLI, trainer: Trainer, run: RunFolder, record: ValidationRecord, *, resuming: bool) -> None:
+    os.environ[_RUN_VARIABLE] = str(run.path)
+    try:
+        trainer.fit(
+            cli.model, datamodule=cli.datamodule, ckpt_path=run.checkpoint if resuming else None, weights_only=True
+        )
+        if record.step != trainer.global_step:
+            trainer.validate(cli.model, datamodule=cli.datamodule, verbose=False)
+    except InputError as error:
+        # A loader worker puts its traceback before the message.
+        raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
+    except MisconfigurationException as error:
+        raise InputError(f"The trainer's settings cannot be used here: {first_line(error)}") from error
+    except SystemExit:
+        if trainer.interrupted:  # Lightning turns a Ctrl-C outside the training loop into status 1.
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        del os.environ[_RUN_VARIABLE]
+
+
+def _conclude(task: str, cli: TaskCLI, trainer: Trainer, run: RunFolder, record: ValidationRecord) -> None:
+    module, data = cast(Exportable, cli.model), cli.datamodule.description
+    skipped = sum(callback.skipped_steps for callback in trainer.callbacks if isinstance(callback, GuardedSchedule))  # type: ignore[attr-defined]
+    table = module.score_table(record.scores) if record.scores else []
+    summary = f"{trainer.global_step} steps on {data}; {skipped} skipped for bad gradients."
+    module.export(run.weights)
+    write_report(run, f"{task}: {run.path.absolute().name}", summary, table, module.picture_caption)
+    metrics = {"global_step": trainer.global_step, "skipped_steps": skipped, "data": data, **record.scores}
+    write_text(run.metrics, json.dumps(metrics, indent=2) + "\n")
+    print(f"Trained for {summary}")
+    for label, *cells in table:
+        print(f"  {label:24}" + "".join(f"{cell:>12}" for cell in cells))
+    print(f"Report:   {run.report}\nPictures: {run.pictures}\nWeights:  {run.weights}")
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Hide Lightning's banners, and its advice about choices that are deliberate here."""
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings("ignore", "Experiment logs directory")
+        warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's own use of a PyTorch name
+        yield

@@ -1,0 +1,117 @@
+"""AdamW with a warm-up and a cosine decay, and the guard against bad steps."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import nn
+from torch.optim import AdamW, Optimizer
+
+from vision.errors import InputError
+from vision.settings import require_at_least
+
+logger = logging.getLogger(__name__)
+_GIVE_UP_AFTER = 200
+
+
+@dataclass(frozen=True)
+class OptimizerConfig:
+    """AdamW, its schedule and the bad-step guard.
+
+    Args:
+        lr: The peak learning rate. After the warm-up it falls along a cosine to 0 at trainer.max_steps.
+        lr_devices: If set, lr is meant for this many devices, and is scaled in proportion to the number in use.
+        warmup_steps: Steps over which the rate rises linearly.
+        betas: Adam's decay rates.
+        weight_decay: Applied to tensors with two or more axes.
+        guard_after_steps: From this step on, gradients are clipped and large ones skipped. Steps whose gradient is
+            not finite are always skipped.
+        clip_norm: Gradients are scaled down to this norm.
+        skip_norm: A step whose gradient norm is above this is skipped; null never skips for size.
+    """
+
+    lr: float = 1e-3
+    lr_devices: int | None = None
+    warmup_steps: int = 100
+    betas: tuple[float, float] = (0.9, 0.95)
+    weight_decay: float = 0.05
+    guard_after_steps: int = 1000
+    clip_norm: float = 1.0
+    skip_norm: float | None = 4.0
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 0, "lr", "warmup_steps", "weight_decay", "guard_after_steps", "clip_norm", "skip_norm")
+        require_at_least(self, 1, "lr_devices")
+        if not all(0 <= beta < 1 for beta in self.betas):
+            raise InputError(f"betas must lie in [0, 1), not {self.betas}.")
+
+    def rate_at(self, step: int, total_steps: int, devices: int = 1) -> float:
+        peak = self.lr * (devices / self.lr_devices if self.lr_devices else 1)
+        if step < self.warmup_steps:
+            return peak * (step + 1) / self.warmup_steps
+        done = min(1.0, (step - self.warmup_steps) / max(1, total_steps - self.warmup_steps))
+        return peak * (1 + math.cos(math.pi * done)) / 2
+
+
+def build_adamw(module: nn.Module, config: OptimizerConfig) -> AdamW:
+    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    groups = [
+        {"params": [parameter for parameter in trained if (parameter.ndim >= 2) == decays], "decays": decays}
+        for decays in (True, False)
+    ]
+    return AdamW(groups, lr=config.lr, fused=True)
+
+
+class GuardedSchedule(Callback):
+    """Before each step of `build_adamw`'s optimiser, set its rate, and clip or drop the gradient.
+
+    The settings are applied anew at every step, so on resuming they win over those saved with the optimiser.
+    """
+
+    def __init__(self, config: OptimizerConfig) -> None:
+        self.config = config
+        self.skipped_steps = 0
+        self._skipped_in_a_row = 0
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.max_steps < 0:
+            raise InputError("Training data is endless, and the schedule needs its length: set trainer.max_steps.")
+
+    def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Optimizer) -> None:
+        config, step = self.config, trainer.global_step
+        rate = config.rate_at(step, trainer.max_steps, trainer.world_size)
+        for group in optimizer.param_groups:
+            group.update(lr=rate, betas=tuple(config.betas), weight_decay=config.weight_decay * group["decays"])
+        parameters = [parameter for parameter in pl_module.parameters() if parameter.grad is not None]
+        norm = torch.nn.utils.get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None])
+        guarded = step >= config.guard_after_steps
+        if not norm.isfinite() or (guarded and config.skip_norm is not None and norm > config.skip_norm):
+            optimizer.zero_grad(set_to_none=True)  # AdamW leaves a parameter without a gradient wholly alone.
+            self._count_skip(step, float(norm))
+        else:
+            self._skipped_in_a_row = 0
+            if guarded:
+                torch.nn.utils.clip_grads_with_norm_(parameters, config.clip_norm, norm)
+        pl_module.log_dict(
+            {"train/lr": rate, "train/gradient_norm": norm, "train/skipped_steps": float(self.skipped_steps)}
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"skipped_steps": self.skipped_steps}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.skipped_steps = state_dict["skipped_steps"]
+
+    def _count_skip(self, step: int, norm: float) -> None:
+        self.skipped_steps += 1
+        self._skipped_in_a_row += 1
+        if self.skipped_steps.bit_count() == 1:  # At 1, 2, 4, 8, …
+            logger.warning("Skipped step %d, whose gradient norm is %.3g (%d so far).", step, norm, self.skipped_steps)
+        if self._skipped_in_a_row >= _GIVE_UP_AFTER:
+            raise InputError(
+                f"Training has stalled: the last {_GIVE_UP_AFTER} steps had bad gradients (norm {norm:.3g}). Check the "
+                "data, or resume with a lower --model.optimizer.lr or a higher --model.optimizer.skip_norm."
+            )
