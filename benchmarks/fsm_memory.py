@@ -28,13 +28,17 @@ def main() -> None:
     torch.set_grad_enabled(False)
     print(f"{machine()}; {sum(tensor.numel() for tensor in Network(CONFIG).parameters()):,} parameters")
 
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     seconds = median_seconds(render_jobs(inputs=64, targets=4), repeats=7)
+    print(f"64 inputs, 4 targets, on one thread: {seconds['plain'] / seconds['ours']:.2f}x faster")
+    torch.set_num_threads(threads)
+    seconds = median_seconds(render_jobs(inputs=64, targets=4), repeats=15)
     memory = {name: in_new_process(added_by, name) for name in seconds}
     print(f"64 inputs, 4 targets: {seconds['ours']:.2f} s against {seconds['plain']:.2f} s", end=", ")
     print(f"{seconds['plain'] / seconds['ours']:.2f}x faster")
-    print(
-        f"  added memory: {memory['ours']:.0f} MB against {memory['plain']:.0f} MB, {memory['ours'] / memory['plain']:.2f}x"
-    )
+    print(f"  added memory: {memory['ours']:.0f} MB against {memory['plain']:.0f} MB", end=", ")
+    print(f"{memory['ours'] / memory['plain']:.2f}x")
 
     seconds = median_seconds(render_jobs(inputs=64, targets=120), repeats=1)
     print(f"120 frames from 64 inputs: {seconds['ours']:.1f} s against {seconds['plain']:.1f} s", end=", ")

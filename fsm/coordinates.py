@@ -55,6 +55,6 @@ def input_size(size_hw: tuple[int, int], config: NetworkConfig) -> tuple[int, in
 
 
 def nearest_view(target: Cameras, inputs: Cameras, *, dynamic: bool) -> int:
-    """The input most like one target in pose and, if the scene moves, in time. Cameras lie in [−1, 1], times in [0, 1]."""
+    """The input most like one target in pose and, if the scene moves, in time, by normalised coordinates."""
     distances = pose_distances(target.world_from_camera, inputs.world_from_camera, scale=1.0)
     return int((distances + 2 * dynamic * (inputs.times - target.times).abs()).argmin())

@@ -46,7 +46,7 @@ class Network(nn.Module):
         return rendering
 
     def start_from(self, other: "Network", source: str) -> None:
-        """Take the weights of a network whose resolution, chunks or elastic step may differ. `source` is for messages."""
+        """Take the weights of `source`, whose resolution, chunks or elastic step may differ."""
         theirs, ours = (asdict(network.config) for network in (other, self))
         if differences := [f"{name} {theirs[name]}" for name in _SHAPING_SETTINGS if theirs[name] != ours[name]]:
             raise InputError(f"{source} has another architecture. Set model.network to its {', '.join(differences)}.")

@@ -83,7 +83,7 @@ def load_scene(folder: Path, device: torch.device) -> SceneContent:
 
 
 def _flatten(memory: Memory) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for block, state in enumerate(memory):
         tensors |= _prefixed(str(block), state.weights._asdict())
         for matrix, elastic in zip(FastWeights._fields, state.elastic, strict=False):

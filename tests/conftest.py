@@ -1,14 +1,23 @@
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 import torch
 from hypothesis import settings
 
+from tests import captures
+
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
 
 ROOT = Path(__file__).parent.parent
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
 
 
 def pytest_collection_modifyitems(items):
@@ -34,3 +43,27 @@ def third_party():
         return root / relative
 
     return find
+
+
+@pytest.fixture(scope="session")
+def truth():
+    """A small static capture, with the cameras that it was generated from."""
+    return captures.generate(8, (48, 64))
+
+
+@pytest.fixture(scope="session")
+def detailed_truth():
+    """Large enough for feature matching."""
+    return captures.generate(6, (240, 320))
+
+
+@pytest.fixture
+def run(capsys):
+    """Call a command's `main` in this process, and return its status, output and messages."""
+
+    def call(main, *arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return call

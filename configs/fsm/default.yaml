@@ -20,7 +20,7 @@ data:
 trainer:
   accelerator: auto
   devices: 1
-  max_steps: 1500
+  max_steps: 1000
   val_check_interval: 250
   check_val_every_n_epoch: null
   log_every_n_steps: 10

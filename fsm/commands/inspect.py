@@ -82,7 +82,8 @@ def _summary(capture: Capture, check: PoseCheck) -> str:
         "Frames": ", ".join([str(len(frames)), *(f"{count} {name}" for name, count in splits.items())]),
         "Images": name_some([size for size, _ in sizes.most_common()], 3),
         "Lens": f"{' to '.join(map(str, dict.fromkeys((angles[0], angles[-1]))))} degrees across, {lens}",
-        "Scene": f"{'dynamic' if capture.dynamic else 'static'}, {clock} {frames[0].time:.10g} to {frames[-1].time:.10g}",
+        "Scene": ("dynamic" if capture.dynamic else "static")
+        + f", {clock} {frames[0].time:.10g} to {frames[-1].time:.10g}",
         "Poses": _verdict(check),
     }
     return "\n".join(f"{label:8} {value}" for label, value in rows.items())

@@ -14,6 +14,7 @@ from fsm.model.config import NetworkConfig
 from fsm.model.elastic import INITIAL_IMPORTANCE, ElasticState
 from fsm.model.fast_weights import FastWeights, LayerState
 from fsm.model.memory_layer import for_each_sample
+from fsm.model.onednn import fast_products
 from fsm.model.tokens import Tokenizer
 from fsm.model.views import Cameras, Views
 
@@ -66,7 +67,7 @@ class Backbone(nn.Module):
             for chunk in chunks:
                 memory = self.stream(memory or self.blank_memory(len(chunk.images)), chunk)
             return memory
-        tokens = [self.tokenizer(chunk.cameras, chunk.size_hw, chunk.images) for chunk in chunks]
+        tokens = [self._tokens(chunk) for chunk in chunks]
         batch = len(tokens[0])
         shared = self.shared_anchors(batch) if self.shared_anchors else ()
         states = []
@@ -80,7 +81,7 @@ class Backbone(nn.Module):
 
     def stream(self, memory: Memory, chunk: Views) -> Memory:
         """The causal order: one chunk writes to each block and reads from it before any later chunk arrives."""
-        tokens = [self.tokenizer(chunk.cameras, chunk.size_hw, chunk.images)]
+        tokens = [self._tokens(chunk)]
         states = []
         for block, before in zip(self.layers, memory, strict=True):
             tokens, after = self._absorb(block, tokens, before)
@@ -96,17 +97,24 @@ class Backbone(nn.Module):
             if self._recomputes:
                 tokens = checkpoint(block, tokens, state.weights, use_reentrant=False)
             else:
-                tokens = block(tokens, state.weights)
+                with fast_products(tokens):
+                    tokens = block(tokens, state.weights)
         return tokens
 
     @property
     def _recomputes(self) -> bool:
         return self.activation_checkpointing and torch.is_grad_enabled()
 
+    def _tokens(self, chunk: Views) -> Tensor:
+        with fast_products(chunk.images):
+            tokens: Tensor = self.tokenizer(chunk.cameras, chunk.size_hw, chunk.images)
+        return tokens
+
     def _absorb(self, block: Block, chunks: list[Tensor], state: LayerState) -> tuple[list[Tensor], LayerState]:
         pass_on = block is not self.blocks[-1]
         if not self._recomputes:
-            return block.absorb(chunks, state, pass_on=pass_on)
+            with fast_products(chunks[0]):
+                return block.absorb(chunks, state, pass_on=pass_on)
         # State goes in and comes out by value, so the recomputation starts from what the first pass saw.
         result: tuple[list[Tensor], LayerState] = checkpoint(
             lambda *kept: block.absorb(list(kept), state, pass_on=pass_on), *chunks, use_reentrant=False

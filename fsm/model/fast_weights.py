@@ -60,14 +60,20 @@ def ascent_directions(weights: FastWeights, chunk: Chunk) -> FastWeights:
     keys, values, rates = chunk
     gate, up = keys @ weights.gate, keys @ weights.up
     hidden_gradient = values @ weights.down.mT
-    sigmoid = torch.sigmoid(gate)
-    activation = gate * sigmoid
-    slope = torch.addcmul(sigmoid, activation, 1 - sigmoid)
+    activation = F.silu(gate)
     return FastWeights(
-        gate=(rates[..., 0:1] * keys).mT @ (hidden_gradient * up * slope),
-        down=(activation * up).mT @ (rates[..., 1:2] * values),
+        gate=(rates[..., 0:1] * keys).mT @ _times_silu_slope(hidden_gradient * up, gate),
+        down=((rates[..., 1:2] * values).mT @ (activation * up)).mT,
         up=(rates[..., 2:3] * keys).mT @ (hidden_gradient * activation),
     )
+
+
+def _times_silu_slope(factor: Tensor, gate: Tensor) -> Tensor:
+    if not torch.is_grad_enabled():
+        fused: Tensor = torch.ops.aten.silu_backward(factor, gate)  # One pass, but it has no derivative
+        return fused
+    sigmoid = torch.sigmoid(gate)
+    return factor * sigmoid * (1 + gate * (1 - sigmoid))
 
 
 def _column_norms(matrix: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ def resize_intrinsics(
 def intrinsics_matrix(intrinsics_px: Float[Tensor, "*batch 4"]) -> Float[Tensor, "*batch 3 3"]:
     fx, fy, cx, cy = intrinsics_px.unbind(-1)
     zero, one = torch.zeros_like(fx), torch.ones_like(fx)
-    return torch.stack([fx, zero, cx, zero, fy, cy, zero, zero, one], dim=-1).unflatten(-1, (3, 3))
+    return torch.stack([fx, zero, cx, zero, fy, cy, zero, zero, one], dim=-1).view(*fx.shape, 3, 3)
 
 
 def pixel_grid(size_hw: tuple[int, int], like: Tensor) -> Float[Tensor, "pixels 2"]:

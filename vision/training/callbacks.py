@@ -45,6 +45,7 @@ class Checkpoints(Checkpoint):
         self._run, self._every_n_steps = run, every_n_steps
         self._signal = self._seen_step = 0
         self._saved_step = -1
+        self._stop: StopRequested | None = None
         self._handlers: dict[int, Any] = {}
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -60,9 +61,16 @@ class Checkpoints(Checkpoint):
             self._save(trainer)
         if stopping:
             message = f"Stopped at step {trainer.global_step} and saved {self._run.path}. Add --resume to continue."
-            raise StopRequested(self._signal or signal.SIGTERM, message)
+            self._stop = StopRequested(self._signal or signal.SIGTERM, message)
+
+    def on_train_batch_start(self, trainer: Trainer, *_: object) -> None:
+        self._stop_if_asked(trainer)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stop_if_asked(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stop_if_asked(trainer)
         if trainer.global_step != self._saved_step:
             self._save(trainer)
         self._restore_handlers()
@@ -86,6 +94,13 @@ class Checkpoints(Checkpoint):
             except RuntimeError as error:
                 raise InputError(f"Cannot write {self._run.checkpoint}: {first_line(error)}.") from error
         cast(Exportable, trainer.lightning_module).export(self._run.weights)
+
+    def _stop_if_asked(self, trainer: Trainer) -> None:
+        """Stopping waits for the hook after the checkpoint's, since Lightning logs a step in between."""
+        if self._stop:
+            for logger in trainer.loggers:
+                logger.save()
+            raise self._stop
 
     def _note_signal(self, number: int, _: FrameType | None) -> None:
         if self._signal == number == signal.SIGINT:  # A second Ctrl-C does not wait.

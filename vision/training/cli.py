@@ -5,6 +5,7 @@ import pkgutil
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -72,7 +73,11 @@ class TaskCLI(LightningCLI):
 
     def resolved(self) -> dict[str, Any]:
         """Every setting as plain values, with paths that hold from any working directory."""
-        settings: dict[str, Any] = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
+        plain = self.config.clone()
+        for name in ("trainer.callbacks", "trainer.logger"):
+            for chosen in plain[name] if isinstance(plain[name], list) else [plain[name]]:
+                _replace_enums(chosen)
+        settings: dict[str, Any] = yaml.safe_load(self.parser.dump(plain, skip_unset=False))
         for group, name in (("data", "path"), ("model", "weights")):
             if (path := settings[group].get(name)) and Path(path).expanduser().exists():
                 settings[group][name] = str(Path(path).expanduser().absolute())
@@ -94,7 +99,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.items():
         flat |= (
             flatten(value, f"{prefix}{name}.")
@@ -102,6 +107,14 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             else {f"{prefix}{name}" if prefix else name: value}
         )
     return flat
+
+
+def _replace_enums(settings: object) -> None:
+    """Some of Lightning's classes have an enum as the default of a string, which the parser cannot write."""
+    if isinstance(settings, Namespace):
+        for name, value in list(settings.items()):
+            if isinstance(value, Enum) and isinstance(value, str):
+                settings[name] = value.value
 
 
 class _Parser(LightningArgumentParser):

@@ -74,11 +74,14 @@ class DataModule(LightningDataModule):
 
 
 def validation_weight(trainer: Trainer, batch_index: int) -> int:
-    """0 for a sample that is repeated only to give all ranks equally many, and 1 otherwise."""
+    """The `batch_size` to log with: 0 for a sample that is repeated only to give all ranks equally many.
+
+    Other samples weigh the number of ranks, because Lightning averages the weights over ranks as integers.
+    """
     sampler = getattr(trainer.val_dataloaders, "sampler", None)
     if not isinstance(sampler, DistributedSampler) or not isinstance(sampler.dataset, ValidationDraws):
         return 1
-    return int(batch_index * sampler.num_replicas + sampler.rank < len(sampler.dataset))
+    return sampler.num_replicas * (batch_index * sampler.num_replicas + sampler.rank < len(sampler.dataset))
 
 
 def _outlive_signals(_worker: int) -> None:

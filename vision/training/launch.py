@@ -14,11 +14,11 @@ from typing import Any, cast
 
 import yaml
 from lightning_fabric.utilities.exceptions import MisconfigurationException
+from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 from pytorch_lightning.utilities import rank_zero_only
-from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from vision.errors import InputError, first_line, name_some
 from vision.io.atomic import remove_partial_files, write_text
@@ -60,17 +60,22 @@ class Launch:
 
 def fit(launch: Launch) -> None:
     with _quiet_lightning():
-        run = _named_run(launch)
-        saved = run.config if launch.resume and run and run.config.exists() else None
+        named = _named_run(launch)
+        saved = named.config if launch.resume and named and named.config.exists() else None
         cli = TaskCLI(launch.task, TASKS[launch.task], _setting_files(launch, saved), launch.overrides)
         settings = cli.resolved()
-        start_step = _check_run(launch, run, settings) if run else 0
+        start_step = _check_run(launch, named, settings) if named else 0
         if start_step:
             cli.config.model.weights = None  # The checkpoint has newer ones, and the file may be gone.
         cli.build()
-        run = run or new_run(launch.task)
+        run = named or new_run(launch.task)
         record = ValidationRecord(run)
-        trainer = _build_trainer(cli, run, record, start_step)
+        try:
+            trainer = _build_trainer(cli, run, record, start_step)
+        except InputError:
+            if named is None:
+                run.path.rmdir()
+            raise
         if rank_zero_only.rank == 0:  # type: ignore[attr-defined]
             _prepare_folder(run, settings, overwrite=launch.overwrite)
             action = f"Resuming {run.path} at step {start_step}" if start_step else f"Training into {run.path}"
@@ -210,7 +215,8 @@ def _train(cli: TaskCLI, trainer: Trainer, run: RunFolder, record: ValidationRec
 
 def _conclude(task: str, cli: TaskCLI, trainer: Trainer, run: RunFolder, record: ValidationRecord) -> None:
     module, data = cast(Exportable, cli.model), cli.datamodule.description
-    skipped = sum(callback.skipped_steps for callback in trainer.callbacks if isinstance(callback, GuardedSchedule))  # type: ignore[attr-defined]
+    guards = [callback for callback in trainer.callbacks if isinstance(callback, GuardedSchedule)]  # type: ignore[attr-defined]
+    skipped = guards[0].skipped_steps if guards else 0
     table = module.score_table(record.scores) if record.scores else []
     summary = f"{trainer.global_step} steps on {data}; {skipped} skipped for bad gradients."
     module.export(run.weights)

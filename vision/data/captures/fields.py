@@ -56,7 +56,7 @@ def stated_size(entry: Mapping[str, Any]) -> tuple[float, float] | None:
 
 
 def pose_matrix(values: Any) -> NDArray[np.float64]:
-    """A 4×4 matrix from 3 or 4 rows, nested or flat. Values that are not finite pass, to be skipped with their frame."""
+    """A 4×4 matrix from 3 or 4 rows, nested or flat. Values that are not finite pass; their frame is skipped."""
     try:
         rows = np.asarray(values, dtype=np.float64).reshape(-1, 4)
     except (ValueError, TypeError):

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vision.data.captures import transforms
 from vision.data.captures.matching import MatchedPair, match_pairs
 from vision.data.captures.record import Capture, Frame, stack_poses
 from vision.geometry.epipolar import epipolar_errors_px, rotation_errors_px, triangulate
@@ -25,19 +26,20 @@ _NOISE_FLOOR, _HOPELESS = 3e-4, 0.008
 
 _FLIPPED = "the camera axes look flipped between OpenGL (y up, z back) and OpenCV (y down, z forward)"
 _INVERTED = "the matrices look inverted: camera-to-world and world-to-camera are swapped"
+_INVERT = f"{_INVERTED}. Invert each matrix"
+_INVERT_AND_FLIP = f"{_INVERTED}, and {_FLIPPED}. Invert each matrix, then flip y and z"
+_WITH_OPENGL_AXES = {_INVERT: _INVERT_AND_FLIP, _INVERT_AND_FLIP: _INVERT}
+"""The reader of such a file has flipped the axes already, which swaps the two cures."""
 _CORRECTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     f"{_FLIPPED}. Negate the second and third columns of each camera-to-world matrix": flip_axes,
-    f"{_INVERTED}. Invert each matrix": torch.linalg.inv,
-    f"{_INVERTED}, and {_FLIPPED}. Invert each matrix, then flip y and z": lambda poses: flip_axes(poses.inverse()),
-    f"{_FLIPPED}, and {_INVERTED}. Flip y and z, then invert each matrix": lambda poses: flip_axes(poses).inverse(),
-    # In a format with OpenGL axes, the reader flips before and the correction after the inversion.
-    f"{_INVERTED}. Invert each matrix as the file has it": lambda poses: flip_axes(flip_axes(poses).inverse()),
+    _INVERT: torch.linalg.inv,
+    _INVERT_AND_FLIP: lambda poses: flip_axes(poses.inverse()),
     "the rotations look inverted, though the positions are right. Transpose each rotation": lambda poses: pose_from(
         poses[:, :3, :3].mT, poses[:, :3, 3]
     ),
     **{
         f"the camera axes look flipped. Negate the camera's {' and '.join(axes)}": (
-            lambda poses, axes=axes: flip_axes(poses, axes)  # type: ignore[misc]
+            lambda poses, axes=axes: flip_axes(poses, axes)
         )
         for axes in ("xy", "xz", "x", "y", "z", "xyz")
     },
@@ -73,6 +75,7 @@ def check_poses(capture: Capture) -> PoseCheck:
         # Simple motions fit several conventions equally. Among those, name the commonest mistake.
         least = min(fit.error_px for fit in plausible.values()) + floor
         advice, best = next((advice, fit) for advice, fit in plausible.items() if fit.error_px + floor <= 1.2 * least)
+        advice = _WITH_OPENGL_AXES.get(advice, advice) if capture.format == transforms.FORMAT else advice
         ratio = (given.error_px + floor) / (best.error_px + floor)
         if ratio > 2 or (given.in_front < 0.25 and ratio > 0.67):
             symptom = f"epipolar error {given.error_px:.2f} px" if ratio > 2 else "the scene is behind the cameras"

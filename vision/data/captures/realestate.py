@@ -30,7 +30,7 @@ def text_sources(path: Path) -> list[CaptureSource]:
 
 
 def read_clip(path: Path) -> Capture:
-    listed = []
+    listed: list[ListedFrame] = []
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         values = _values(line)
         if not values or line.lstrip().startswith("#") or (not listed and not _NUMBER.fullmatch(values[0])):

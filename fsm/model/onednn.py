@@ -1,0 +1,50 @@
+"""Matrix products through oneDNN, for inference on a CPU.
+
+PyTorch sends them to MKL, which leaves AVX-512 unused on AMD processors and is then half as fast.
+"""
+
+import platform
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_AVAILABLE = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_WORTHWHILE = 2**23
+"""Multiplications in one product, below which the call costs more than it saves."""
+
+
+def fast_products(like: Tensor) -> AbstractContextManager[object]:
+    """A context that reroutes large products, if `like` is float32 on a CPU and no gradient is wanted."""
+    plain = like.is_cpu and like.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return _Rerouting() if _AVAILABLE and plain and not torch.is_grad_enabled() else nullcontext()
+
+
+class _Rerouting(TorchFunctionMode):
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        if func is F.linear and not kwargs and args[0].numel() * len(args[1]) >= _WORTHWHILE:
+            return _linear(*args)
+        if func is Tensor.matmul and not kwargs and _is_large_batch(*args):
+            return _batched_product(*args)
+        return func(*args, **(kwargs or {}))
+
+
+def _is_large_batch(left: Tensor, right: Tensor) -> bool:
+    batched = left.ndim == right.ndim == 3 and len(left) == len(right)
+    return batched and left.shape[1] * left.shape[2] * right.shape[2] >= _WORTHWHILE
+
+
+def _batched_product(lefts: Tensor, rights: Tensor) -> Tensor:
+    products = [_linear(left, right) for left, right in zip(lefts, rights.mT, strict=True)]
+    return products[0][None] if len(products) == 1 else torch.stack(products)
+
+
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return product

@@ -1,0 +1,31 @@
+import pytest
+import torch
+
+from fsm.model.config import NetworkConfig
+from fsm.network import Network, save_weights
+
+TINY = {"decoder": "lvsm", "resolution": 16, "patch_size": 4, "width": 16, "blocks": 2, "attention_head_size": 8}
+
+
+def tiny_network(**changes):
+    """With weights large enough that every input matters to the output."""
+    torch.manual_seed(0)
+    network = Network(NetworkConfig(**{**TINY, "chunk_views": 2, **changes}))
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Linear):
+            torch.nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
+    return network
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    path = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
+    save_weights(tiny_network(), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def causal_weights(tmp_path_factory):
+    path = tmp_path_factory.mktemp("weights") / "causal.safetensors"
+    save_weights(tiny_network(causal=True, chunk_views=3), path)
+    return path

@@ -1,0 +1,41 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests import captures
+from vision.data.captures.discovery import load_capture
+from vision.data.captures.record import CaptureSource
+from vision.data.splits import split_scenes, split_views
+
+
+@pytest.mark.parametrize("count", [4, 5, 9, 16, 100])
+def test_views_split_into_three_disjoint_parts(count, truth, tmp_path):
+    first = load_capture(captures.manifest(truth, tmp_path)).frames[0]
+    splits = split_views([replace(first, time=time) for time in range(count)])
+    assert all(splits)
+    assert sorted(frame.time for part in splits for frame in part) == list(range(count))
+    assert (splits.train[0].time, splits.train[-1].time) == (0, count - 1)
+
+
+def test_given_test_views_are_kept(truth, tmp_path):
+    captures.blender(truth, tmp_path)
+    assert [frame.time for frame in split_views(load_capture(tmp_path).frames).test] == [0.1, 0.5]
+
+
+def scenes(root, names):
+    root.mkdir(exist_ok=True)
+    return [CaptureSource(root / name / "transforms.json", "transforms", None) for name in names]
+
+
+def test_scene_split_survives_moving_and_reordering(tmp_path):
+    names = [f"scene{index}" for index in range(30)]
+    first = split_scenes(scenes(tmp_path / "a", names), tmp_path / "a")
+    second = split_scenes(scenes(tmp_path / "test", names[::-1]), tmp_path / "test")
+    assert (len(first.train), len(first.val)) == (27, 3)
+    assert [source.path.parent.name for source in first.val] == [source.path.parent.name for source in second.val]
+
+
+def test_folders_name_the_splits_of_a_set(tmp_path):
+    splits = split_scenes(scenes(tmp_path, ["train/a", "val/b", "re10k/Test/c"]), tmp_path)
+    assert [[Path(source.path).parent.name for source in part] for part in splits] == [["a"], ["b"], ["c"]]
