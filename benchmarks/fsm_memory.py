@@ -12,7 +12,7 @@ import torch
 from benchmarks.measuring import added_megabytes, in_new_process, machine, median_seconds, peak_megabytes
 from fsm.decoders.lvsm import LvsmDecoder
 from fsm.generated.sample import write_sample
-from fsm.generated.world import random_path
+from fsm.generated.scenes import showcase
 from fsm.model import plain
 from fsm.model.config import NetworkConfig
 from fsm.model.views import Cameras, Views
@@ -71,7 +71,7 @@ def render_jobs(inputs: int, targets: int) -> dict[str, Callable[[], object]]:
 
 
 def cameras(count: int) -> Cameras:
-    path, times = random_path(np.random.default_rng(0)), np.linspace(0, 1, count)
+    path, times = showcase(np.random.default_rng(0)).path, np.linspace(0, 1, count)
     fields = path.poses(times), path.intrinsics_px(SIZE_HW, count), torch.from_numpy(times)
     return Cameras(*(field[None].float() for field in fields))
 

@@ -1,4 +1,4 @@
-"""Export novel views of a capture: python examples/export_novel_views.py CAPTURE WEIGHTS OUT_FOLDER"""
+"""Export novel views of a capture: python examples/export_novel_views.py CAPTURE OUT_FOLDER"""
 
 import sys
 from pathlib import Path
@@ -7,8 +7,8 @@ from PIL import Image
 
 import fsm
 
-capture, weights, out = map(Path, sys.argv[1:])
-scene = fsm.reconstruct(capture, weights=weights, size=256)
+capture, out = map(Path, sys.argv[1:])
+scene = fsm.reconstruct(capture, size=256)
 
 out.mkdir(parents=True, exist_ok=True)
 for index, camera in enumerate(scene.camera_path("bullet-time", frames=12)):

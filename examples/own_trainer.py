@@ -4,13 +4,13 @@ import sys
 
 from pytorch_lightning import Trainer, seed_everything
 
-from fsm.training import FsmModule, NetworkConfig, scene_data
+from fsm.training import FsmModule, GuidedConfig, NetworkConfig, scene_data
 
 steps, out = int(sys.argv[1]), sys.argv[2]
 seed_everything(0)
-network = NetworkConfig(resolution=32, width=64, blocks=2)
-module = FsmModule(network)
+network = NetworkConfig(guided=GuidedConfig(resolution=48))
+module = FsmModule(network, muon=True)
 
 trainer = Trainer(max_steps=steps, val_check_interval=100, logger=False, enable_checkpointing=False)
-trainer.fit(module, datamodule=scene_data(network, batch_size=2))
+trainer.fit(module, datamodule=scene_data(network, batch_size=1, validation_samples=4))
 module.export(out)

@@ -60,7 +60,9 @@ def _reconstruct(command: argparse.ArgumentParser) -> None:
     command.add_argument("capture", type=_path, metavar="CAPTURE", help=_CAPTURE_HELP)
     command.add_argument("--out", type=_path, required=True, metavar="SCENE", help="the scene folder to write")
     _add_weights(command)
-    command.add_argument("--size", type=positive_int, metavar="N", help="long side of rendered paths (256)")
+    command.add_argument(
+        "--size", type=positive_int, metavar="N", help="long side of the kept views and of paths (256)"
+    )
     command.add_argument("--max-views", type=positive_int, metavar="N", help="use at most N evenly spaced views")
     _add_motion(command)
     command.add_argument("--extend", type=_path, metavar="SCENE", help="add the frames to a scene with causal weights")
@@ -75,9 +77,10 @@ def _render(command: argparse.ArgumentParser) -> None:
     views.add_argument("--path", choices=PATHS, help="the camera's path (capture)")
     views.add_argument("--cameras", type=_path, metavar="FILE", help="a manifest of cameras to draw instead")
     command.add_argument("--time", type=finite_float, metavar="T", help="freeze the scene at T, in the capture's units")
+    command.add_argument("--depth", action="store_true", help="draw depth; a folder also gets its values as .npy files")
     command.add_argument("--frames", type=positive_int, metavar="N", help="length of the path (120)")
     command.add_argument("--fps", type=finite_float, default=30, metavar="N", help="frames a second (30)")
-    command.add_argument("--overwrite", action="store_true", help="replace the numbered PNG files of a folder")
+    command.add_argument("--overwrite", action="store_true", help="replace the numbered files of a folder")
     _add_device(command)
 
 
@@ -115,7 +118,9 @@ def _import(command: argparse.ArgumentParser) -> None:
 
 
 def _add_weights(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--weights", type=_path, metavar="RUN_OR_FILE", help="a run folder or a weights file")
+    command.add_argument(
+        "--weights", type=_path, metavar="RUN_OR_FILE", help="a run folder or a weights file (the shipped weights)"
+    )
 
 
 def _add_motion(command: argparse.ArgumentParser) -> None:

@@ -54,7 +54,11 @@ def input_size(size_hw: tuple[int, int], config: NetworkConfig) -> tuple[int, in
     return height, width
 
 
-def nearest_view(target: Cameras, inputs: Cameras, *, dynamic: bool) -> int:
-    """The input most like one target in pose and, if the scene moves, in time, by normalised coordinates."""
+def view_distances(target: Cameras, inputs: Cameras, *, dynamic: bool) -> Float[Tensor, " view"]:
+    """The baselines' measure of how unlike one target each input is: in pose and, if the scene moves, in time."""
     distances = pose_distances(target.world_from_camera, inputs.world_from_camera, scale=1.0)
-    return int((distances + 2 * dynamic * (inputs.times - target.times).abs()).argmin())
+    return distances + 2 * dynamic * (inputs.times - target.times).abs()
+
+
+def nearest_view(target: Cameras, inputs: Cameras, *, dynamic: bool) -> int:
+    return int(view_distances(target, inputs, dynamic=dynamic).argmin())

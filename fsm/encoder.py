@@ -5,14 +5,20 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from fsm.coordinates import Coordinates
+from fsm.depth_range import find_sweep_ranges
+from fsm.frame_store import FrameStore
 from fsm.model.backbone import Backbone, Memory
 from fsm.model.views import Cameras, Views
+from fsm.paths import Track
 from fsm.pixels import from_pixels
 from vision.console import progress
 from vision.data.captures.loading import fitted_images, fitted_intrinsics
 from vision.data.captures.record import Frame, stack_poses, stack_times
+from vision.io.images import Pixels
 
 
 class Stream(NamedTuple):
@@ -26,13 +32,46 @@ class Stream(NamedTuple):
     pending: Views | None = None
 
 
+class KeptViews(NamedTuple):
+    """The input views themselves, for a decoder that looks at them again."""
+
+    store: FrameStore
+    intrinsics_px: Float[Tensor, "view 4"]
+    sweep_ranges: Float[Tensor, "view 2"]
+    """In the capture's own units."""
+
+
+def keep_views(
+    frames: Sequence[Frame], size_hw: tuple[int, int], inputs: Track, earlier: KeptViews | None
+) -> KeptViews:
+    """Store `frames` after any `earlier` views. `inputs` are the cameras of both."""
+    images = progress(fitted_images(frames, size_hw), "Reading", len(frames))
+    store, intrinsics_px = (
+        FrameStore.spool(images, after=earlier.store if earlier else None),
+        fitted_intrinsics(frames, size_hw),
+    )
+    intrinsics_px = torch.cat([earlier.intrinsics_px, intrinsics_px]) if earlier else intrinsics_px
+    return KeptViews(
+        store, intrinsics_px, find_sweep_ranges(store.pixels, inputs.world_from_camera, intrinsics_px, size_hw)
+    )
+
+
 def single_views(
-    frames: Sequence[Frame], coordinates: Coordinates, size_hw: tuple[int, int], device: torch.device
+    frames: Sequence[Frame],
+    kept: KeptViews | None,
+    coordinates: Coordinates,
+    input_hw: tuple[int, int],
+    device: torch.device,
 ) -> Iterator[Views]:
-    """Each frame as a batch of one view."""
-    for frame, pixels in progress(zip(frames, fitted_images(frames, size_hw), strict=True), "Encoding", len(frames)):
-        cameras = coordinates.cameras(stack_poses([frame]), fitted_intrinsics([frame], size_hw), stack_times([frame]))
-        yield Views(from_pixels([pixels]).to(device), cameras.to(device)).at(None)
+    """Each frame as a batch of one view. If views are `kept`, `frames` are the last of them, and are not read again."""
+    if kept:
+        images: Iterator[Pixels] = map(kept.store.pixels, range(len(kept.store))[-len(frames) :])
+    else:
+        images = fitted_images(frames, input_hw)
+    for frame, pixels in progress(zip(frames, images, strict=True), "Encoding", len(frames)):
+        intrinsics_px = fitted_intrinsics([frame], (pixels.shape[0], pixels.shape[1]))
+        cameras = coordinates.cameras(stack_poses([frame]), intrinsics_px, stack_times([frame]))
+        yield Views(from_pixels([pixels]).to(device), cameras.to(device)).at(None).resized(input_hw)
 
 
 def in_chunks(views: Iterable[Views], chunk_views: int) -> Iterator[Views]:

@@ -1,6 +1,7 @@
 """A backbone and a decoder, and the file that stores them."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fsm.coordinates import input_size
 from fsm.decoders.base import Decoder, Rendering
+from fsm.decoders.guided.decoder import GuidedDecoder
 from fsm.decoders.lvsm import LvsmDecoder
+from fsm.decoders.sources import Sources
 from fsm.model.backbone import Backbone, Memory, SharedAnchors
 from fsm.model.config import NetworkConfig
 from fsm.model.views import Cameras, Views
@@ -18,7 +22,8 @@ from vision.io.tensors import TensorFormat
 from vision.runs import RunFolder
 
 WEIGHTS_FORMAT = TensorFormat("FSM weights", version=1)
-_DECODERS = {"lvsm": LvsmDecoder}
+SHIPPED_WEIGHTS = Path(__file__).with_name("weights") / "guided.safetensors"
+_DECODERS = {"guided": GuidedDecoder, "lvsm": LvsmDecoder}
 _SHAPING_SETTINGS = (
     "decoder",
     "patch_size",
@@ -37,12 +42,21 @@ class Network(nn.Module):
         self.backbone = Backbone(config)
         self.decoder: Decoder = _DECODERS[config.decoder](config)
 
-    def forward(self, inputs: Views, targets: Cameras) -> Rendering:
-        """Encode `inputs` and draw `targets` at the same size."""
-        return self.render(self.backbone.encode(inputs.chunks(self.config.chunk_views)), targets, inputs.size_hw)
+    def forward(
+        self, inputs: Views, targets: Cameras, size_hw: tuple[int, int] | None = None, sources: Sequence[Sources] = ()
+    ) -> Rendering:
+        """Encode `inputs` and draw `targets`, by default at the same size."""
+        return self.render(self.encode(inputs), targets, size_hw or inputs.size_hw, sources)
 
-    def render(self, memory: Memory, targets: Cameras, size_hw: tuple[int, int]) -> Rendering:
-        rendering: Rendering = self.decoder(self.backbone, memory, targets, size_hw)
+    def encode(self, inputs: Views) -> Memory:
+        return self.backbone.encode(
+            inputs.resized(input_size(inputs.size_hw, self.config)).chunks(self.config.chunk_views)
+        )
+
+    def render(
+        self, memory: Memory, targets: Cameras, size_hw: tuple[int, int], sources: Sequence[Sources] = ()
+    ) -> Rendering:
+        rendering: Rendering = self.decoder(self.backbone, memory, targets, size_hw, sources)
         return rendering
 
     def start_from(self, other: "Network", source: str) -> None:
@@ -64,10 +78,8 @@ def save_weights(network: Network, path: Path) -> None:
 
 
 def load_weights(run_or_file: str | os.PathLike[str] | None) -> Network:
-    """Load a weights file, or a run folder's, for inference on the CPU."""
-    if run_or_file is None:
-        raise InputError("No weights were given. Train some with `python -m vision.fit fsm`, then pass --weights RUN.")
-    path = Path(run_or_file).expanduser()
+    """Load a weights file, a run folder's, or by default the shipped ones, for inference on the CPU."""
+    path = SHIPPED_WEIGHTS if run_or_file in (None, "shipped") else Path(run_or_file or "").expanduser()
     if path.is_dir():
         path = RunFolder(path).weights
     if path.suffix in (".pt", ".pth"):

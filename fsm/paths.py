@@ -21,11 +21,16 @@ class Track(NamedTuple):
     times: Float[Tensor, " view"]
 
 
-def named_path(name: str, inputs: Track, frames: int, *, time: float | None, dynamic: bool) -> Track:
-    """A path of `frames` cameras. Time runs through the capture unless `time` freezes it; bullet-time always does."""
+def named_path(
+    name: str, inputs: Track, frames: int, *, time: float | None, dynamic: bool, depth: float | None
+) -> Track:
+    """A path of `frames` cameras, in a scene whose usual `depth` may be known.
+
+    Time runs through the capture unless `time` freezes it; bullet-time always does.
+    """
     require_one_of("The path", name, PATHS)
     followed = _follow(inputs, frames, evenly_in_time=dynamic)
-    subject, subject_depth, radius = _subject(inputs.world_from_camera)
+    subject, subject_depth, radius = _subject(inputs.world_from_camera, depth)
     if name == "bullet-time":
         time = float(inputs.times[len(inputs.times) // 2]) if time is None else time
         position = np.interp([time], inputs.times, np.arange(len(inputs.times)))
@@ -55,13 +60,15 @@ def _follow(inputs: Track, frames: int, *, evenly_in_time: bool) -> Track:
     return Track(smooth, torch.from_numpy(np.interp(positions, range(count), inputs.times)))
 
 
-def _subject(world_from_camera: Float[Tensor, "view 4 4"]) -> tuple[Float[Tensor, "3"], float, float]:
+def _subject(
+    world_from_camera: Float[Tensor, "view 4 4"], depth: float | None
+) -> tuple[Float[Tensor, "3"], float, float]:
     """What the cameras look at, its depth, and how far a path may stray from them."""
     centres = world_from_camera[:, :3, 3]
     stationary = is_stationary(centres)
     extent = 1.0 if stationary else float((centres - centres.mean(0)).norm(dim=-1).max())
     subject = None if stationary else trajectories.subject_point(world_from_camera)
     if subject is None:
-        subject = centres.mean(0) + 4 * extent * world_from_camera[len(centres) // 2, :3, 2]
+        subject = centres.mean(0) + (depth or 4 * extent) * world_from_camera[len(centres) // 2, :3, 2]
     depth = float((centres - subject).norm(dim=-1).median())
     return subject, depth, min(0.15 * extent, 0.04 * depth)

@@ -1,9 +1,11 @@
 """Between 8-bit images and the network's tensors."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
@@ -16,3 +18,12 @@ def from_pixels(images: Iterable[Pixels]) -> Float[Tensor, "view 3 height width"
 
 def to_pixels(image: Float[Tensor, "3 height width"]) -> Pixels:
     return (image.detach().float().clamp(0, 1) * 255).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def resize(
+    images: Float[Tensor, "batch channel height width"], size_hw: Sequence[int], mode: str = "bilinear"
+) -> Float[Tensor, "batch channel new_height new_width"]:
+    if tuple(size_hw) == images.shape[-2:]:
+        return images
+    shrinks = math.prod(size_hw) < math.prod(images.shape[-2:])
+    return F.interpolate(images, tuple(size_hw), mode=mode, antialias=shrinks)

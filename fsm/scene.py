@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from fsm.camera import Camera
 from fsm.coordinates import Coordinates, input_size
-from fsm.encoder import Stream, advance, in_chunks, single_views
+from fsm.encoder import Stream, advance, in_chunks, keep_views, single_views
 from fsm.network import Network, load_weights
 from fsm.paths import Track, named_path
 from fsm.pixels import to_pixels
@@ -38,6 +40,8 @@ _TRAINED_REACH = 3
 class RenderedView:
     image: Pixels
     """8-bit RGB, of shape (height, width, 3)."""
+    depth: NDArray[np.float32] | None = None
+    """Along the camera's axis, in the capture's own units, of shape (height, width). The LVSM decoder has none."""
 
 
 class Scene:
@@ -64,12 +68,21 @@ class Scene:
         """The first and last input times, in the capture's own units."""
         return float(self._content.inputs.times[0]), float(self._content.inputs.times[-1])
 
+    @property
+    def depth_range(self) -> tuple[float, float] | None:
+        """The nearest and farthest depth that a typical view is swept over, or None if the decoder gives no depth."""
+        if (kept := self._content.kept) is None:
+            return None
+        farthest, nearest = (1 / kept.sweep_ranges.median(dim=0).values).tolist()
+        return nearest, farthest
+
     def camera_path(self, name: str = "capture", *, frames: int = 120, time: float | None = None) -> list[Camera]:
         """A smooth path: `capture`, `orbit`, `spiral` or `bullet-time`. A `time` freezes the scene at that moment."""
         if frames < 1:
             raise InputError(f"A path needs at least one frame, not {frames}.")
-        content = self._content
-        poses, times = named_path(name, content.inputs, frames, time=time, dynamic=content.dynamic)
+        content, depths = self._content, self.depth_range
+        depth = 2.5 / (1 / depths[0] + 1 / depths[1]) if depths else None
+        poses, times = named_path(name, content.inputs, frames, time=time, dynamic=content.dynamic, depth=depth)
         return [
             Camera(pose, content.intrinsics_px, content.size_hw, moment)
             for pose, moment in zip(poses.numpy(), times.tolist(), strict=True)
@@ -77,7 +90,7 @@ class Scene:
 
     @torch.no_grad()
     def render(self, camera: Camera) -> RenderedView:
-        """Draw one view from the memory."""
+        """Draw one view. The scene is not encoded again."""
         content, pose = self._content, torch.from_numpy(camera.world_from_camera)
         if camera.time is None:
             distances = pose_distances(pose, content.inputs.world_from_camera, content.coordinates.world.scale)
@@ -85,8 +98,12 @@ class Scene:
         else:
             time = pose.new_tensor(camera.time)
         target = content.coordinates.cameras(pose[None], pose.new_tensor([camera.intrinsics_px]), time[None])
-        rendering = content.network.render(content.memory, target.at(None).to(content.network.device), camera.size_hw)
-        return RenderedView(to_pixels(rendering.images[0, 0]))
+        target = target.at(None).to(content.network.device)
+        images, inverse_depths, _ = content.network.render(content.memory, target, camera.size_hw, content.sources)
+        depth = (
+            None if inverse_depths is None else (content.coordinates.world.scale / inverse_depths[0, 0]).cpu().numpy()
+        )
+        return RenderedView(to_pixels(images[0, 0]), depth)
 
     def extend(self, capture: str | os.PathLike[str], *, format: str | None = None) -> None:
         """Write more frames to the memory of a scene that was made with causal weights.
@@ -128,8 +145,8 @@ def reconstruct(
 
     Args:
         capture: A capture's folder or pose file.
-        weights: A run folder or a weights file.
-        size: The long side of rendered paths, in pixels. Images are never enlarged.
+        weights: A run folder or a weights file. By default, the weights that come with the package.
+        size: The long side at which views are kept and paths are rendered, in pixels. Images are never enlarged.
         format: Read the capture in this format, not the detected one.
         dynamic: Whether the scene moves. By default, what the capture's format says.
         max_views: Use at most this many views, evenly spaced.
@@ -151,13 +168,16 @@ def reconstruct(
 def encode(network: Network, frames: Sequence[Frame], size_hw: tuple[int, int], dynamic: bool) -> SceneContent:
     inputs = Track(stack_poses(frames), stack_times(frames))
     coordinates, input_hw = Coordinates.fit(*inputs), input_size(size_hw, network.config)
-    views, backbone = single_views(frames, coordinates, input_hw, network.device), network.backbone
+    kept = keep_views(frames, size_hw, inputs, None) if network.config.is_guided else None
+    views, backbone = single_views(frames, kept, coordinates, input_hw, network.device), network.backbone
     if network.config.causal:
         memory, stream = advance(backbone, Stream(backbone.blank_memory(1)), views)
     else:
         memory, stream = backbone.encode(in_chunks(views, network.config.chunk_views)), None
     fx, fy, cx, cy = fitted_intrinsics(spread(frames, 32), size_hw).median(dim=0).values.tolist()
-    return SceneContent(network, memory, coordinates, inputs, input_hw, size_hw, (fx, fy, cx, cy), dynamic, stream)
+    return SceneContent(
+        network, memory, coordinates, inputs, input_hw, size_hw, (fx, fy, cx, cy), dynamic, stream, kept
+    )
 
 
 @torch.no_grad()
@@ -171,10 +191,11 @@ def continued(content: SceneContent, frames: Sequence[Frame]) -> SceneContent:
             "The new frames lie far outside the space or time that the scene began with, where the network was not "
             "trained. Reconstructing from all the frames will give better pictures."
         )
-    views = single_views(frames, content.coordinates, content.input_hw, content.network.device)
-    memory, stream = advance(content.network.backbone, content.stream, views)
     inputs = Track(*(torch.cat(pair) for pair in zip(content.inputs, added, strict=True)))
-    return replace(content, memory=memory, stream=stream, inputs=inputs)
+    kept = content.kept and keep_views(frames, content.size_hw, inputs, content.kept)
+    views = single_views(frames, kept, content.coordinates, content.input_hw, content.network.device)
+    memory, stream = advance(content.network.backbone, content.stream, views)
+    return replace(content, memory=memory, stream=stream, inputs=inputs, kept=kept)
 
 
 def usual_size(frames: Sequence[Frame]) -> tuple[int, int]:

@@ -1,14 +1,18 @@
-"""What a scene consists of, and its file: the weights, the memory, the input cameras and any open stream."""
+"""What a scene consists of, and its folder: the weights, the memory, the input views and any open stream."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from fsm.coordinates import Coordinates
-from fsm.encoder import Stream
+from fsm.decoders.sources import Sources
+from fsm.encoder import KeptViews, Stream
+from fsm.frame_store import FILE_PATTERN, FrameStore
 from fsm.model.backbone import Memory
 from fsm.model.elastic import ElasticState
 from fsm.model.fast_weights import FastWeights, LayerState
@@ -36,6 +40,21 @@ class SceneContent:
     """With `size_hw`, the camera of the named paths."""
     dynamic: bool
     stream: Stream | None
+    kept: KeptViews | None
+
+    @cached_property
+    def sources(self) -> list[Sources]:
+        """What the decoder takes: one entry, or none if it draws from the memory alone."""
+        if (kept := self.kept) is None:
+            return []
+        device = self.network.device
+        cameras = self.coordinates.cameras(self.inputs.world_from_camera, kept.intrinsics_px, self.inputs.times)
+        ranges = (kept.sweep_ranges * self.coordinates.world.scale).float()
+
+        def images(indices: Sequence[int], size_hw: tuple[int, int]) -> Tensor:
+            return kept.store.images(indices, size_hw).to(device)
+
+        return [Sources(cameras.to(device), self.size_hw, ranges.to(device), self.dynamic, images)]
 
 
 def save_scene(content: SceneContent, folder: Path) -> None:
@@ -52,7 +71,15 @@ def save_scene(content: SceneContent, folder: Path) -> None:
             tensors |= _prefixed("pending", {"images": pending.images, **pending.cameras._asdict()})
     metadata = {name: getattr(content, name) for name in ("input_hw", "size_hw", "intrinsics_px", "dynamic")}
     metadata |= {"network": asdict(content.network.config), "coordinates": content.coordinates.to_json()}
+    if kept := content.kept:
+        tensors |= _prefixed("kept", {"intrinsics_px": kept.intrinsics_px, "sweep_ranges": kept.sweep_ranges})
+        metadata["frames"] = kept.store.file_name
+        kept.store.save(folder)
     SCENE_FORMAT.save(folder / SCENE_FILE, tensors, metadata)
+    for archive in folder.glob(FILE_PATTERN):
+        if archive.name != metadata.get("frames"):
+            with suppress(PermissionError):  # Windows keeps a file that is open.
+                archive.unlink()
 
 
 def load_scene(folder: Path, device: torch.device) -> SceneContent:
@@ -67,6 +94,9 @@ def load_scene(folder: Path, device: torch.device) -> SceneContent:
     )
     try:
         waiting = Views(pending.pop("images"), Cameras(**pending)) if pending else None
+        kept = None
+        if network.config.is_guided:
+            kept = KeptViews(FrameStore.open(path.with_name(metadata["frames"])), **_under("kept", tensors))
         return SceneContent(
             network=network,
             memory=_unflatten(memory, network.config.blocks),
@@ -77,6 +107,7 @@ def load_scene(folder: Path, device: torch.device) -> SceneContent:
             intrinsics_px=tuple(metadata["intrinsics_px"]),
             dynamic=metadata["dynamic"],
             stream=Stream(_unflatten(settled, network.config.blocks), waiting) if network.config.causal else None,
+            kept=kept,
         )
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged: {error} is missing or malformed. Reconstruct it again.") from error

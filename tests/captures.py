@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from fsm.generated.world import random_path, random_world
+from fsm.generated.scenes import showcase
 from fsm.pixels import to_pixels
 from vision.io.animation import write_frames
 
@@ -36,9 +36,9 @@ class Truth:
 
 def generate(views, size_hw, *, moving=False, seed=3):
     rng = np.random.default_rng(seed)
-    world, path = random_world(rng), random_path(rng)
+    world, path, _ = showcase(rng)
     progress = np.linspace(0, 1, views)
-    poses = path.poses(progress, rng.normal(0, 0.02, (views, 3)))
+    poses = path.poses(progress, rng.normal(0, 0.06, (views, 3)))
     intrinsics = path.intrinsics_px(size_hw, views)
     images = world.film(poses, intrinsics, torch.from_numpy(progress * moving), size_hw).images
     return Truth([to_pixels(image) for image in images], poses.numpy(), tuple(intrinsics[0].tolist()))

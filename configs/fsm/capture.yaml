@@ -1,6 +1,10 @@
-# For real captures on a CPU. Chosen when there is a --data.path and no --preset.
+# Fine-tunes the shipped weights on real captures. Chosen when there is a --data.path and no --preset.
+model:
+  network: {causal: true}
+  weights: shipped
+  optimizer: {lr: 0.0004}
 data:
-  views: {inputs: 12, targets: 6, window: 256}
-  batch_size: 1
+  views: {inputs: 12, targets: 3, target_crop: 80}
 trainer:
-  max_steps: 2000
+  max_steps: 300
+  val_check_interval: 100

@@ -14,12 +14,20 @@ model:
     max_frames: 128
     # Shared state is what the authors' code does. The paper describes per-block state: add the per-block preset.
     elastic: {importance: si, anchor: streaming-ema, state: shared}
-  optimizer: {lr: 1.0e-4, lr_devices: 8, warmup_steps: 2500, guard_after_steps: 1000, clip_norm: 1.0, skip_norm: 4.0}
+  muon: false
+  optimizer:
+    lr: 1.0e-4
+    lr_devices: 8
+    warmup_steps: 2500
+    weight_decay: 0.05
+    guard_after_steps: 1000
+    clip_norm: 1.0
+    skip_norm: 4.0
   lpips_weight: 0.5
   mse_only_steps: 2500
   activation_checkpointing: true
 data:
-  views: {inputs: 32, targets: 32, window: 128, normalize_with_targets: true}
+  views: {inputs: 32, targets: 32, window: 128, target_crop: null, normalize_with_targets: true}
   # Folders directly under --data.path.
   repeats:
     RealEstate10K: 1

@@ -2,13 +2,19 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
 
 from fsm.camera import Camera, read_cameras
 from fsm.scene import Scene
 from vision.console import progress
 from vision.errors import InputError
-from vision.io.animation import write_frames
+from vision.io.animation import Shown, write_frames
+from vision.io.images import Pixels
 
 logger = logging.getLogger(__name__)
 
@@ -22,9 +28,22 @@ def run(options: Namespace) -> None:
     margin = 0.05 * (last - first)
     if any(camera.time is not None and not first - margin <= camera.time <= last + margin for camera in cameras):
         logger.warning("Some times lie outside the capture's, which run from %.10g to %.10g.", first, last)
-    frames = (scene.render(camera).image for camera in progress(cameras, "Rendering"))
+    views = map(scene.render, progress(cameras, "Rendering"))
+    if not options.depth:
+        frames: Iterator[Pixels | Shown] = (view.image for view in views)
+    elif depth_range := scene.depth_range:
+        frames = (_show_depth(view.depth, *depth_range) for view in views if view.depth is not None)
+    else:
+        raise InputError(f"{options.scene} has no depth: its weights use the LVSM decoder. Leave out --depth.")
     write_frames(frames, options.out, fps=options.fps, overwrite=options.overwrite)
     print(f"Wrote {len(cameras)} frames to {options.out}.")
+
+
+def _show_depth(depth: NDArray[np.float32], nearest: float, farthest: float) -> Shown:
+    """From red for near to blue for far, on one scale for all frames."""
+    nearness = (1 / depth - 1 / farthest) / (1 / nearest - 1 / farthest)
+    colours = cv2.applyColorMap((255 * nearness).clip(0, 255).astype(np.uint8), cv2.COLORMAP_TURBO)
+    return Shown(np.ascontiguousarray(colours[..., ::-1], np.uint8), depth)
 
 
 def _cameras(scene: Scene, options: Namespace) -> list[Camera]:

@@ -1,6 +1,7 @@
 """The LVSM decoder: pixels straight from the memory."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +10,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from fsm.decoders.base import Decoder, Rendering
+from fsm.decoders.sources import Sources
 from fsm.model.backbone import Backbone, Memory, initialize_linear_layers
 from fsm.model.config import NetworkConfig
 from fsm.model.views import Cameras
@@ -23,7 +25,9 @@ class LvsmDecoder(Decoder):
         self.to_pixels = nn.Linear(config.width, 3 * config.patch_size**2, bias=False)
         initialize_linear_layers(self)
 
-    def forward(self, backbone: Backbone, memory: Memory, targets: Cameras, size_hw: tuple[int, int]) -> Rendering:
+    def forward(
+        self, backbone: Backbone, memory: Memory, targets: Cameras, size_hw: tuple[int, int], sources: Sequence[Sources]
+    ) -> Rendering:
         """A token has only learnt what a patch looks like at the training resolution, so larger views are drawn at
         that resolution and enlarged."""
         scale, side = min(1.0, self.config.resolution / min(size_hw)), self.config.patch_size

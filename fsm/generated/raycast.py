@@ -6,96 +6,139 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from fsm.generated.textures import LEVELS, TEXTURE_SIZE
+
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 SPHERE, BOX, ROOM = range(3)
 """A room is a box that is seen from inside."""
-_SAMPLES = 2
+SAMPLES = 2
 """Rays along each side of a pixel."""
+COLOUR, PALETTE, SHIFT, TEXELS_PER_UNIT, GLOSS, MATERIAL_SIZE = 0, 3, 12, 14, 15, 16
+"""Where the parts of a material start. The palette is a 3×3 matrix from a texture's channels to RGB."""
+
+_LEVEL_STARTS = np.cumsum([0, *((TEXTURE_SIZE >> level) ** 2 for level in range(LEVELS))])
+_FAR = 1e30
+_compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
-@numba.njit(cache=True, error_model="numpy", inline="always")
-def _distance(shape: int, ox: float, oy: float, oz: float, dx: float, dy: float, dz: float) -> float:
-    """How many directions along a ray it meets a shape, both in the shape's own frame; infinity if never."""
+@_compiled
+def _hit_row(shape: int, matrix: Floats, xs: Floats, y: float, distances: Floats) -> None:
+    """The depth at which each ray (x, y, 1) meets a shape, or a negative number."""
+    ox, oy, oz, ax, ay, az = matrix[0, 3], matrix[1, 3], matrix[2, 3], matrix[0, 0], matrix[1, 0], matrix[2, 0]
+    bx, by, bz = matrix[0, 1] * y + matrix[0, 2], matrix[1, 1] * y + matrix[1, 2], matrix[2, 1] * y + matrix[2, 2]
     if shape == SPHERE:
-        square, along = dx * dx + dy * dy + dz * dz, ox * dx + oy * dy + oz * dz
-        discriminant = along * along - square * (ox * ox + oy * oy + oz * oz - 1)
-        hit = (-along - math.sqrt(discriminant)) / square if discriminant > 0 else -1.0
-    else:
-        ix, iy, iz = 1 / (dx + 1e-30), 1 / (dy + 1e-30), 1 / (dz + 1e-30)
-        enter = max(-abs(ix) - ox * ix, -abs(iy) - oy * iy, -abs(iz) - oz * iz)
-        leave = min(abs(ix) - ox * ix, abs(iy) - oy * iy, abs(iz) - oz * iz)
-        hit = -1.0 if enter > leave else leave if shape == ROOM else enter
-    return hit if hit > 0 else math.inf
+        for ray in range(len(xs)):
+            dx, dy, dz = ax * xs[ray] + bx, ay * xs[ray] + by, az * xs[ray] + bz
+            square, along = dx * dx + dy * dy + dz * dz, ox * dx + oy * dy + oz * dz
+            discriminant = along * along - square * (ox * ox + oy * oy + oz * oz - 1)
+            distances[ray] = (-along - math.sqrt(abs(discriminant))) / square if discriminant > 0 else -1.0
+        return
+    for ray in range(len(xs)):
+        dx, dy, dz = ax * xs[ray] + bx, ay * xs[ray] + by, az * xs[ray] + bz
+        ix, iy, iz = dx / (dx * dx + 1e-30), dy / (dy * dy + 1e-30), dz / (dz * dz + 1e-30)
+        wx, wy, wz = 1 / (abs(dx) + 1e-15), 1 / (abs(dy) + 1e-15), 1 / (abs(dz) + 1e-15)
+        enter = max(-wx - ox * ix, -wy - oy * iy, -wz - oz * iz)
+        leave = min(wx - ox * ix, wy - oy * iy, wz - oz * iz)
+        distances[ray] = -1.0 if enter > leave else leave if shape == ROOM else enter
 
 
-@numba.njit(cache=True, error_model="numpy", inline="always")
-def _local_direction(matrix: Floats, x: float, y: float) -> tuple[float, float, float]:
-    return (
-        matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2],
-        matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2],
-        matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2],
-    )
-
-
-@numba.njit(cache=True, error_model="numpy", inline="always")
-def _nearest_hit(shapes: NDArray[np.int64], shape_from_camera: Floats, x: float, y: float) -> tuple[int, float]:
-    nearest, depth = -1, math.inf
+@_compiled
+def nearest_hits(
+    shapes: NDArray[np.int64], shape_from_camera: Floats, bounds: NDArray[np.int64], xs: Floats, ys: Floats
+) -> tuple[NDArray[np.int32], Floats]:
+    """Which shape each ray meets first, or −1, and at what depth. `bounds` hold the left, top, right and bottom of
+    the rays that can meet each shape."""
+    owners, depths = np.full((len(ys), len(xs)), -1, np.int32), np.full((len(ys), len(xs)), _FAR)
+    distances = np.empty(len(xs))
     for index in range(len(shapes)):
-        matrix = shape_from_camera[index]
-        dx, dy, dz = _local_direction(matrix, x, y)
-        distance = _distance(shapes[index], matrix[0, 3], matrix[1, 3], matrix[2, 3], dx, dy, dz)
-        if distance < depth:
-            nearest, depth = index, distance
-    return nearest, depth
+        left, top, right, bottom = bounds[index]
+        for row in range(top, bottom):
+            _hit_row(shapes[index], shape_from_camera[index], xs[left:right], ys[row], distances)
+            for column in range(left, right):
+                if 0 < distances[column - left] < depths[row, column]:
+                    owners[row, column], depths[row, column] = index, distances[column - left]
+    return owners, depths
 
 
-@numba.njit(cache=True, error_model="numpy", inline="always")
-def _add_colour(pixel: NDArray[np.float32], texture: NDArray[np.float32], u: float, v: float, gain: float) -> None:
-    """Add a bilinear sample of a texture that repeats by mirroring outside [−1, 1]."""
-    last = len(texture) - 1.001
-    column, row = abs((u + 1) % 4 - 2) / 2 * last, abs((v + 1) % 4 - 2) / 2 * last
-    left, top = int(column), int(row)
-    right_share, lower_share = column - left, row - top
-    for channel in range(3):
-        upper = texture[top, left, channel] * (1 - right_share) + texture[top, left + 1, channel] * right_share
-        lower = texture[top + 1, left, channel] * (1 - right_share) + texture[top + 1, left + 1, channel] * right_share
-        pixel[channel] += gain * (upper * (1 - lower_share) + lower * lower_share)
+@_compiled
+def _texel(textures: NDArray[np.uint8], slot: int, u: float, v: float, footprint: float) -> tuple[float, float, float]:
+    """A bilinear sample of a repeating texture, at the level whose texels are as wide as the `footprint`."""
+    level = 0
+    while footprint > 1.4 * (1 << level) and level < LEVELS - 1:
+        level += 1
+    side, start = TEXTURE_SIZE >> level, _LEVEL_STARTS[level]
+    u, v = u / (1 << level) - 0.5, v / (1 << level) - 0.5
+    left, top = math.floor(u), math.floor(v)
+    first = second = third = 0.0
+    for down in range(2):
+        for across in range(2):
+            at = np.uint64(start + ((top + down) & (side - 1)) * side + ((left + across) & (side - 1)))
+            share = abs(1 - across - (u - left)) * abs(1 - down - (v - top))
+            first += share * textures[slot, at, 0]
+            second += share * textures[slot, at, 1]
+            third += share * textures[slot, at, 2]
+    return (first - 128) / 40, (second - 128) / 40, (third - 128) / 40
 
 
-@numba.njit(cache=True, error_model="numpy", nogil=True)
-def cast(
+@_compiled
+def shade(
     shapes: NDArray[np.int64],
     shape_from_camera: Floats,
-    light_in_shape: Floats,
-    textures: NDArray[np.float32],
-    intrinsics_px: Floats,
-    image: NDArray[np.float32],
-    depth: NDArray[np.float32],
+    half_sizes: Floats,
+    materials: Floats,
+    slots: NDArray[np.int64],
+    textures: NDArray[np.uint8],
+    light: Floats,
+    background: Floats,
+    owners: NDArray[np.int32],
+    depths: Floats,
+    xs: Floats,
+    ys: Floats,
+    image: Singles,
 ) -> None:
-    """Fill a zeroed `image` with diffuse colour, and `depth` with the z of each pixel's centre."""
-    fx, fy, cx, cy = intrinsics_px[0], intrinsics_px[1], intrinsics_px[2], intrinsics_px[3]
-    for row in range(image.shape[0]):
-        for column in range(image.shape[1]):
-            depth[row, column] = _nearest_hit(
-                shapes, shape_from_camera, (column + 0.5 - cx) / fx, (row + 0.5 - cy) / fy
-            )[1]
-            for sample in range(_SAMPLES**2):
-                x = (column + (sample % _SAMPLES + 0.5) / _SAMPLES - cx) / fx
-                y = (row + (sample // _SAMPLES + 0.5) / _SAMPLES - cy) / fy
-                index, distance = _nearest_hit(shapes, shape_from_camera, x, y)
-                if index < 0:
-                    continue
-                matrix, light = shape_from_camera[index], light_in_shape[index]
-                dx, dy, dz = _local_direction(matrix, x, y)
-                px, py, pz = matrix[0, 3] + distance * dx, matrix[1, 3] + distance * dy, matrix[2, 3] + distance * dz
-                # Each of the six sides shows its own part of the texture.
-                if abs(px) >= max(abs(py), abs(pz)):
-                    u, v, facing = pz + 0.6 * px, py, px * light[0]
-                elif abs(py) >= abs(pz):
-                    u, v, facing = px, pz + 0.6 * py, py * light[1]
-                else:
-                    u, v, facing = px + 1.4, py + 0.9 * pz, pz * light[2]
-                if shapes[index] == SPHERE:
-                    facing = px * light[0] + py * light[1] + pz * light[2]
-                gain = 0.78 + 0.22 * (-facing if shapes[index] == ROOM else facing)
-                _add_colour(image[row, column], textures[index], u, v, gain / _SAMPLES**2)
+    """Add the rays' colours to a zeroed `image`. `light` holds a lamp's position in the camera's frame, its reach,
+    and the share of ambient light."""
+    ray_spacing = xs[1] - xs[0]
+    for row in range(len(ys)):
+        for column in range(len(xs)):
+            i, depth, x, y = owners[row, column], depths[row, column], xs[column], ys[row]
+            if i < 0:
+                for channel in range(3):
+                    image[row // SAMPLES, column // SAMPLES, channel] += background[channel] / SAMPLES**2
+                continue
+            m = shape_from_camera
+            px = m[i, 0, 3] + depth * (m[i, 0, 0] * x + m[i, 0, 1] * y + m[i, 0, 2])
+            py = m[i, 1, 3] + depth * (m[i, 1, 0] * x + m[i, 1, 1] * y + m[i, 1, 2])
+            pz = m[i, 2, 3] + depth * (m[i, 2, 0] * x + m[i, 2, 1] * y + m[i, 2, 2])
+            sx, sy, sz = px * half_sizes[i, 0], py * half_sizes[i, 1], pz * half_sizes[i, 2]
+            if abs(px) >= max(abs(py), abs(pz)):
+                u, v, gx, gy, gz = sz + sx, sy, px, 0.0, 0.0
+            elif abs(py) >= abs(pz):
+                u, v, gx, gy, gz = sx, sz + sy, 0.0, py, 0.0
+            else:
+                u, v, gx, gy, gz = sx - sz, sy, 0.0, 0.0, pz
+            if shapes[i] == SPHERE:
+                gx, gy, gz = px, py, pz
+            nx = m[i, 0, 0] * gx + m[i, 1, 0] * gy + m[i, 2, 0] * gz
+            ny = m[i, 0, 1] * gx + m[i, 1, 1] * gy + m[i, 2, 1] * gz
+            nz = m[i, 0, 2] * gx + m[i, 1, 2] * gy + m[i, 2, 2] * gz
+            unit = (-1 if shapes[i] == ROOM else 1) / math.sqrt(nx * nx + ny * ny + nz * nz)
+            nx, ny, nz = nx * unit, ny * unit, nz * unit
+
+            lx, ly, lz = light[0] - depth * x, light[1] - depth * y, light[2] - depth
+            to_lamp, ray_length = math.sqrt(lx * lx + ly * ly + lz * lz), math.sqrt(x * x + y * y + 1)
+            lit, facing = (nx * lx + ny * ly + nz * lz) / to_lamp, -(nx * x + ny * y + nz) / ray_length
+            brightness = light[4] + (1 - light[4]) * (1 + lit) * light[3] / (light[3] + to_lamp)
+            mirrored = max(0.0, 2 * lit * facing + (lx * x + ly * y + lz) / (to_lamp * ray_length))
+            highlight = materials[i, GLOSS] * (mirrored**24 + 0.3 * (1 - facing) ** 3)
+
+            scale = materials[i, TEXELS_PER_UNIT]
+            u, v = u * scale + materials[i, SHIFT], v * scale + materials[i, SHIFT + 1]
+            footprint = depth * ray_spacing * scale / math.sqrt(abs(facing) + 0.02)
+            first, second, third = _texel(textures, slots[i], u, v, footprint)
+            for channel in range(3):
+                at = PALETTE + 3 * channel
+                pattern = materials[i, at] * first + materials[i, at + 1] * second + materials[i, at + 2] * third
+                colour = brightness * max(0.0, materials[i, COLOUR + channel] + pattern) + highlight
+                image[row // SAMPLES, column // SAMPLES, channel] += min(colour, 1.1) / SAMPLES**2

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fsm.generated.world import random_path, random_world
+from fsm.generated.scenes import showcase
 from fsm.pixels import to_pixels
 from vision.console import progress
 from vision.data.captures.manifest import USUAL_NAME, to_manifest
@@ -17,8 +17,7 @@ from vision.io.images import encode_png
 
 def write_sample(folder: Path, *, views: int = 48, size: int = 256, seed: int = 0, overwrite: bool = False) -> None:
     """Write a moving scene as an FSM manifest with its images. Times are frame numbers."""
-    rng = np.random.default_rng(seed)
-    world, path = random_world(rng), random_path(rng)
+    world, path, _ = showcase(np.random.default_rng(seed))
     times = np.linspace(0, 1, views)
     poses, intrinsics_px = path.poses(times), path.intrinsics_px((size, size), 1)
     fx, fy, cx, cy = intrinsics_px[0].tolist()

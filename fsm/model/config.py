@@ -42,12 +42,34 @@ class ElasticConfig:
 
 
 @dataclass(frozen=True)
+class GuidedConfig:
+    """The guided decoder. Its weights fit any values of these.
+
+    Args:
+        resolution: The short side of the training images, in pixels. The memory takes them in at its own resolution.
+        sources: Input views that are swept for one target.
+        planes: Depths in the coarse sweep.
+    """
+
+    resolution: int = 96
+    sources: int = 6
+    planes: int = 32
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 16, "resolution")
+        require_at_least(self, 2, "sources")
+        if self.planes < 4 or self.planes % 4:
+            raise InputError(f"planes must be a positive multiple of 4, not {self.planes}.")
+
+
+@dataclass(frozen=True)
 class NetworkConfig:
     """The architecture, and the sequences that it is trained for.
 
     Args:
-        decoder: What turns the memory into pictures.
-        resolution: The short side of the training images, in pixels.
+        decoder: What makes pictures: a plane sweep that the memory informs (guided), or the memory alone, as in the
+            paper (lvsm).
+        resolution: The short side at which the memory takes in images, in pixels.
         patch_size: The side of the square of pixels in one token.
         width: The channels of a token.
         blocks: The number of blocks.
@@ -61,13 +83,14 @@ class NetworkConfig:
         causal: Pass each chunk through all blocks before the next arrives, so that memory stays constant and a
             scene can be continued. It is another function than the paper's, and needs its own training.
         elastic: The elastic step.
+        guided: Applies to the guided decoder.
     """
 
-    decoder: Literal["lvsm"] = "lvsm"
-    resolution: int = 64
+    decoder: Literal["guided", "lvsm"] = "guided"
+    resolution: int = 48
     patch_size: int = 8
-    width: int = 128
-    blocks: int = 4
+    width: int = 64
+    blocks: int = 2
     attention_head_size: int = 32
     memory_heads: int = 1
     memory_expansion: int = 2
@@ -77,6 +100,7 @@ class NetworkConfig:
     max_frames: int = 128
     causal: bool = False
     elastic: ElasticConfig = field(default_factory=ElasticConfig)
+    guided: GuidedConfig = field(default_factory=GuidedConfig)
 
     def __post_init__(self) -> None:
         require_choices(self)
@@ -93,7 +117,13 @@ class NetworkConfig:
         if self.causal and (self.elastic.is_shared or self.chunk_views == 0):
             raise InputError("A causal network needs chunk_views of 1 or more, and elastic.state set to per-block.")
 
+    @property
+    def is_guided(self) -> bool:
+        return self.decoder == "guided"
+
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        return cls(**{**stored, "elastic": ElasticConfig(**stored["elastic"])})
+        return cls(
+            **{**stored, "elastic": ElasticConfig(**stored["elastic"]), "guided": GuidedConfig(**stored["guided"])}
+        )

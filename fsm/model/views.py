@@ -7,6 +7,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from fsm.pixels import resize
+from vision.geometry.cameras import resize_intrinsics
+
 Index: TypeAlias = int | slice | Tensor | tuple[slice | Tensor, ...] | None
 
 
@@ -38,6 +41,12 @@ class Views(NamedTuple):
     def at(self, index: Index) -> "Views":
         """Index every field alike."""
         return Views(self.images[index], self.cameras.at(index))
+
+    def resized(self, size_hw: tuple[int, int]) -> "Views":
+        """A batch's views, stretched to `size_hw`."""
+        images = resize(self.images.flatten(0, 1), size_hw).unflatten(0, self.images.shape[:2])
+        intrinsics_px = resize_intrinsics(self.cameras.intrinsics_px, self.size_hw, size_hw)
+        return Views(images, self.cameras._replace(intrinsics_px=intrinsics_px))
 
     def chunks(self, chunk_views: int) -> Iterator["Views"]:
         """Consecutive groups of a batch's views; the last may be short. 0 gives one group."""

@@ -6,9 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from fsm.coordinates import Coordinates, view_distances
+from fsm.depth_range import find_sweep_ranges
 from fsm.pixels import from_pixels
-from fsm.training.samples import RawViews, Sample, SampleMaker, ViewSampling
+from fsm.training.samples import RawSample, RawViews, Sample, SampleMaker, ViewSampling, cropped_intrinsics
 from vision.data.captures.loading import fitted_images, fitted_intrinsics
 from vision.data.captures.record import Capture, CaptureSource, Frame, stack_poses, stack_times
 from vision.data.splits import spread
@@ -25,23 +29,50 @@ class FrameLoader:
 
     maker: SampleMaker
     _images: OrderedDict[tuple[object, ...], Pixels] = field(default_factory=OrderedDict)
+    _ranges: dict[Frame, Tensor] = field(default_factory=dict)
+
+    def survey(self, frames: Sequence[Frame]) -> None:
+        """Find the sweep ranges of `frames` once, and not again for every sample."""
+        if self.maker.guided:
+            self._ranges = dict(zip(frames, self._sweep_ranges(frames), strict=True))
 
     def sample(self, frames: Sequence[Frame], rng: np.random.Generator, *, dynamic: bool) -> Sample:
+        """`frames` are the inputs, then the targets."""
+        count, (height, width) = self.maker.sampling.inputs, self.maker.target_hw
+        inputs, targets = self._views(frames[:count]), self._views(frames[count:])
+        corners = self.maker.crop_corners(rng, len(targets.times))
+        crops = [image[:, y : y + height, x : x + width] for image, (x, y) in zip(targets.images, corners, strict=True)]
+        targets = targets._replace(
+            images=torch.stack(crops), intrinsics_px=cropped_intrinsics(targets.intrinsics_px, corners)
+        )
+        ranges = self._sweep_ranges(frames[:count]) if self.maker.guided else None
+        return self.maker.normalized(RawSample(inputs, targets, dynamic, ranges), rng)
+
+    def _views(self, frames: Sequence[Frame]) -> RawViews:
+        intrinsics_px = fitted_intrinsics(frames, self.maker.size_hw)
+        return RawViews(from_pixels(self._pixels(frames)), stack_poses(frames), intrinsics_px, stack_times(frames))
+
+    def _sweep_ranges(self, frames: Sequence[Frame]) -> Tensor:
+        if self._ranges:
+            return torch.stack([self._ranges[frame] for frame in frames])
+        cameras = stack_poses(frames), fitted_intrinsics(frames, self.maker.size_hw), self.maker.size_hw
+        return find_sweep_ranges(lambda view: self._pixels([frames[view]])[0], *cameras)
+
+    def _pixels(self, frames: Sequence[Frame]) -> list[Pixels]:
         size_hw = self.maker.size_hw
         missing = sorted({frame for frame in frames if _key(frame) not in self._images}, key=lambda frame: frame.time)
         self._images.update(zip(map(_key, missing), fitted_images(missing, size_hw), strict=True))
-        images = from_pixels(self._images[_key(frame)] for frame in frames)
+        images = [self._images[_key(frame)] for frame in frames]
         for frame in frames:
             self._images.move_to_end(_key(frame))
         while len(self._images) * 3 * size_hw[0] * size_hw[1] > _CACHED_BYTES:
             self._images.popitem(last=False)
-        views = RawViews(images, stack_poses(frames), fitted_intrinsics(frames, size_hw), stack_times(frames))
-        return self.maker.normalized(views, rng, dynamic=dynamic)
+        return images
 
 
 @dataclass(frozen=True)
 class OneCapture:
-    """Random windows of one capture's training frames."""
+    """Random groups of one capture's training frames."""
 
     loader: FrameLoader
     frames: Sequence[Frame]
@@ -51,12 +82,13 @@ class OneCapture:
         return 1
 
     def draw(self, item: int, rng: np.random.Generator) -> Sample:
-        return self.loader.sample(random_views(self.frames, self.loader.maker.sampling, rng), rng, dynamic=self.dynamic)
+        views = random_group(self.frames, self.loader.maker, rng, dynamic=self.dynamic)
+        return self.loader.sample(views, rng, dynamic=self.dynamic)
 
 
 @dataclass(frozen=True)
 class HeldOutViews:
-    """Each held-out frame as the one target, with training frames of the window around it as the inputs."""
+    """Each held-out frame as the one target, with training frames around it as the inputs."""
 
     loader: FrameLoader
     frames: Sequence[Frame]
@@ -68,9 +100,12 @@ class HeldOutViews:
 
     def draw(self, item: int, rng: np.random.Generator) -> Sample:
         target, sampling = self.targets[item], self.loader.maker.sampling
-        middle = sum(frame.time < target.time for frame in self.frames)
-        start = max(0, min(middle - sampling.window // 2, len(self.frames) - sampling.window))
-        window = spread(self.frames[start : start + sampling.window], sampling.inputs)
+        if self.loader.maker.guided:
+            window = neighbours(target, self.frames, sampling.inputs, dynamic=self.dynamic)
+        else:
+            middle = sum(frame.time < target.time for frame in self.frames)
+            start = max(0, min(middle - sampling.window // 2, len(self.frames) - sampling.window))
+            window = spread(self.frames[start : start + sampling.window], sampling.inputs)
         inputs = [window[index] for index in np.sort(np.resize(np.arange(len(window)), sampling.inputs))]
         return self.loader.sample([*inputs, target], rng, dynamic=self.dynamic)
 
@@ -95,7 +130,7 @@ class ManyCaptures:
                 frames = [frame for frame in capture.frames if frame.split != "test"]
                 if len(frames) < 2:
                     raise InputError(f"{source.path} has fewer than 2 frames to train on.")
-                views = random_views(frames, self.loader.maker.sampling, rng)
+                views = random_group(frames, self.loader.maker, rng, dynamic=capture.dynamic)
                 return self.loader.sample(views, rng, dynamic=capture.dynamic)
             except InputError as error:
                 self._report(source, f"Skipped this capture. {error}")
@@ -115,6 +150,24 @@ class ManyCaptures:
         if (source, message) not in self._reported:
             self._reported.add((source, message))
             logger.warning("%s: %s", source.path, message)
+
+
+def random_group(
+    frames: Sequence[Frame], maker: SampleMaker, rng: np.random.Generator, *, dynamic: bool
+) -> list[Frame]:
+    """The guided decoder is used with a target's nearest views, so it trains on views that lie close together."""
+    if maker.guided:
+        count = min(maker.sampling.window, maker.sampling.inputs + maker.sampling.targets)
+        frames = neighbours(frames[int(rng.integers(len(frames)))], frames, count, dynamic=dynamic)
+    return random_views(frames, maker.sampling, rng)
+
+
+def neighbours(centre: Frame, frames: Sequence[Frame], count: int, *, dynamic: bool) -> list[Frame]:
+    """The `count` frames most like `centre`, in order of time."""
+    poses, times = stack_poses([centre, *frames]), stack_times([centre, *frames])
+    cameras = Coordinates.fit(poses[1:], times[1:]).cameras(poses, torch.zeros(len(poses), 4), times)
+    distances = view_distances(cameras.at(0), cameras.at(slice(1, None)), dynamic=dynamic)
+    return [frames[index] for index in sorted(distances.argsort(stable=True)[:count].tolist())]
 
 
 def random_views(frames: Sequence[Frame], sampling: ViewSampling, rng: np.random.Generator) -> list[Frame]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fsm.coordinates import input_size
+from fsm.decoders.guided.decoder import working_size
 from fsm.model.config import NetworkConfig
 from fsm.scene import usual_size
 from fsm.training.capture_samples import FrameLoader, HeldOutViews, ManyCaptures, OneCapture
@@ -60,7 +61,8 @@ def scene_data(
     """
     if validation_samples < 1 or min((repeats or {}).values(), default=0) < 0:
         raise InputError("validation_samples must be at least 1, and repeats must not be negative.")
-    maker = SampleMaker(views, (network.resolution, network.resolution), network.causal, training=True)
+    side = network.guided.resolution if network.is_guided else network.resolution
+    maker = SampleMaker(views, (side, side), network.causal, network.is_guided, training=True)
     if path is None:
         held_out = GeneratedScenes(replace(maker, training=False), validation_samples)
         data = _Data(GeneratedScenes(maker), held_out, "generated scenes")
@@ -85,14 +87,15 @@ def _one_capture(capture: Capture, maker: SampleMaker, network: NetworkConfig, v
     if len(train) < 2 or not val:
         raise InputError(f"{capture.path} has too few frames to train on and hold some out. It needs at least 4.")
     # With one shape of image there is no need for square crops, and the network sees all that it will be given later.
-    maker = replace(maker, size_hw=input_size(usual_size(train), network))
-    held_out = HeldOutViews(
-        FrameLoader(replace(maker, training=False)), train, spread(val, validation_samples), capture.dynamic
-    )
+    size_hw = (working_size if network.is_guided else input_size)(usual_size(train), network)
+    loader = FrameLoader(replace(maker, size_hw=size_hw))
+    loader.survey(train)
+    validating = replace(loader, maker=replace(loader.maker, training=False))
+    held_out = HeldOutViews(validating, train, spread(val, validation_samples), capture.dynamic)
     description = (
         f"{capture.path} ({len(train)} views; {len(val)} more for validation and {len(test)} kept for testing)"
     )
-    return _Data(OneCapture(FrameLoader(maker), train, capture.dynamic), held_out, description)
+    return _Data(OneCapture(loader, train, capture.dynamic), held_out, description)
 
 
 def _many_captures(

@@ -1,6 +1,7 @@
 """The LightningModule: it joins batch, loss, optimiser and logging."""
 
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -10,11 +11,15 @@ from pytorch_lightning import Callback, LightningModule
 from torch import Tensor
 from torch.optim import Optimizer
 
-from fsm.coordinates import nearest_view
+from fsm.baselines import copy_nearest, plain_sweep
 from fsm.metrics import Lpips, psnr, ssim
+from fsm.model.backbone import Memory
 from fsm.model.config import NetworkConfig
+from fsm.model.fast_weights import FastWeights, LayerState
 from fsm.network import Network, load_weights, save_weights
 from fsm.pixels import to_pixels
+from fsm.training.losses import guided_loss
+from fsm.training.muon_optimizer import MuonAdamW
 from fsm.training.samples import Sample
 from vision.errors import InputError
 from vision.io.images import Pixels
@@ -23,12 +28,15 @@ from vision.training.optimization import GuardedSchedule, OptimizerConfig, build
 
 
 class FsmModule(LightningModule):
-    """Fast Spatial Memory, trained on target views with MSE + lpips_weight × LPIPS.
+    """Fast Spatial Memory, trained on target views. LVSM's loss is MSE + lpips_weight × LPIPS; the guided decoder
+    takes the log of the MSE, and learns from true depth where the data has it.
 
     Args:
         network: The architecture.
         optimizer: The optimiser, its schedule and the bad-step guard.
-        weights: A run folder or weights file to start from. Its tensors must fit the architecture.
+        muon: Update matrices and kernels with Muon, and only the rest with AdamW. The paper uses AdamW alone.
+        weights: A run folder or weights file to start from, or `shipped` for those that come with the package. Its
+            tensors must fit the architecture.
         lpips_weight: The paper uses 0.5. Above 0, VGG16's weights are downloaded once.
         mse_only_steps: LPIPS is off for this many first steps.
         activation_checkpointing: Recompute each block in the backward pass, to save memory.
@@ -41,6 +49,7 @@ class FsmModule(LightningModule):
         network: NetworkConfig = NetworkConfig(),
         *,
         optimizer: OptimizerConfig = OptimizerConfig(),
+        muon: bool = False,
         weights: str | None = None,
         lpips_weight: float = 0.0,
         mse_only_steps: int = 0,
@@ -49,7 +58,7 @@ class FsmModule(LightningModule):
         super().__init__()
         if not lpips_weight >= 0:
             raise InputError(f"lpips_weight must not be negative, and is {lpips_weight}.")
-        self.network_config, self._optimizer_config = network, optimizer
+        self.network_config, self._optimizer_config, self._muon = network, optimizer, muon
         self._lpips_weight, self._mse_only_steps = lpips_weight, mse_only_steps
         self._lpips: Lpips | None = None
         self.network = Network(network)
@@ -66,29 +75,43 @@ class FsmModule(LightningModule):
             self._lpips = Lpips()
 
     def training_step(self, batch: Sample, _: int) -> Tensor:
-        images, truths = (
-            self.network(batch.inputs, batch.targets.cameras).images.flatten(0, 1),
-            batch.targets.images.flatten(0, 1),
-        )
-        loss = F.mse_loss(images.float(), truths)
+        memory = self.network.encode(batch.inputs)
+        if self.network_config.is_guided:
+            memory = self._blanked(memory, torch.as_tensor(batch.blank_memory))
+        rendering = self.network.render(memory, batch.targets.cameras, batch.targets.size_hw, batch.sources())
+        images, truths = rendering.images.flatten(0, 1).float(), batch.targets.images.flatten(0, 1)
+        if rendering.stages is None:
+            loss = F.mse_loss(images, truths)
+        else:
+            loss = guided_loss(images, rendering.stages, truths, batch.inverse_depths.flatten(0, 1))
         if self._lpips is not None and self.global_step >= self._mse_only_steps:
             loss = loss + self._lpips_weight * self._lpips(images, truths).mean()
         self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.inputs.images))
         return loss
 
     def validation_step(self, batch: Sample, index: int) -> dict[str, Pixels]:
-        rendered = self.network(batch.inputs, batch.targets.cameras).images.flatten(0, 1).float()
-        copied, truths = copy_nearest(batch), batch.targets.images.flatten(0, 1)
+        sources, cameras, size_hw = batch.sources(), batch.targets.cameras, batch.targets.size_hw
+        rendered = self.network(batch.inputs, cameras, size_hw, sources).images.flatten(0, 1).float().clamp(0, 1)
+        targets = [
+            (scene, cameras.at(row).at(view))
+            for row, scene in enumerate(sources)
+            for view in range(cameras.times.shape[1])
+        ]
+        copied, truths = torch.stack([copy_nearest(*target) for target in targets]), batch.targets.images.flatten(0, 1)
+        candidates = {"": rendered, "_baseline": copied}
+        if self.network_config.is_guided:
+            with torch.autocast(self.device.type, enabled=False):
+                candidates["_baseline_plain_sweep"] = torch.stack([plain_sweep(*target, size_hw) for target in targets])
         weight = validation_weight(self.trainer, index)
-        for name, metric in (("val/psnr", psnr), ("val/ssim", ssim)):
-            for key, images in ((name, rendered), (f"{name}_baseline", copied)):
-                self.log(
-                    key, metric(images, truths).mean(), prog_bar=key == "val/psnr", batch_size=weight, sync_dist=True
-                )
+        for (name, metric), (ending, images) in product((("psnr", psnr), ("ssim", ssim)), candidates.items()):
+            key, score = f"val/{name}{ending}", metric(images, truths).mean()
+            self.log(key, score, prog_bar=key == "val/psnr", batch_size=weight, sync_dist=True)
         shown = torch.stack([copied, rendered, truths])[:, :2]
         return {"picture": to_pixels(rearrange(shown, "row view c h w -> c (row h) (view w)"))}
 
     def configure_optimizers(self) -> Optimizer:
+        if self._muon:
+            return MuonAdamW(self.network, self._optimizer_config.lr)
         return build_adamw(self.network, self._optimizer_config)
 
     def configure_callbacks(self) -> Callback:
@@ -101,18 +124,20 @@ class FsmModule(LightningModule):
     def score_table(self, scores: Mapping[str, float]) -> list[list[str]]:
         rows = [
             [label, f"{scores[f'val/psnr{ending}']:.2f}", f"{scores[f'val/ssim{ending}']:.3f}"]
-            for label, ending in (("FSM", ""), ("Copy the nearest view", "_baseline"))
+            for label, ending in (
+                ("FSM", ""),
+                ("Plain sweep", "_baseline_plain_sweep"),
+                ("Copy the nearest view", "_baseline"),
+            )
+            if f"val/psnr{ending}" in scores
         ]
         return [["On validation views", "PSNR (dB)", "SSIM"], *rows]
 
-
-def copy_nearest(batch: Sample) -> Tensor:
-    """The trivial baseline: for each target of each sample, the input view most like it."""
-    copies = []
-    for index, dynamic in enumerate(torch.as_tensor(batch.dynamic).tolist()):
-        inputs, targets = batch.inputs.at(index), batch.targets.cameras.at(index)
-        nearest = [
-            nearest_view(targets.at(view), inputs.cameras, dynamic=dynamic) for view in range(len(targets.times))
-        ]
-        copies.append(inputs.images[nearest])
-    return torch.cat(copies)
+    def _blanked(self, memory: Memory, which: Tensor) -> Memory:
+        mask = which.repeat_interleave(self.network_config.memory_heads)[:, None, None]
+        return tuple(
+            LayerState(
+                FastWeights(*(torch.where(mask, *pair) for pair in zip(blank.weights, full.weights, strict=True)))
+            )
+            for blank, full in zip(self.network.backbone.blank_memory(len(which)), memory, strict=True)
+        )

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+import torch
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from fsm.coordinates import Coordinates
+from fsm.decoders.sources import Sources, held_sources
 from fsm.model.views import Views
 from vision.settings import require_at_least
+
+_BLANK_MEMORY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class ViewSampling:
         inputs: Views written to the memory.
         targets: Other views, to be predicted.
         window: Both are drawn from this many consecutive frames of a capture.
+        target_crop: In training, predict only a random square of this side from each target.
         normalize_with_targets: In training, fit the coordinates to inputs and targets together, as the authors do.
             Validation and inference always fit them to the inputs alone.
     """
@@ -27,21 +32,37 @@ class ViewSampling:
     inputs: int = 8
     targets: int = 4
     window: int = 128
+    target_crop: int | None = None
     normalize_with_targets: bool = False
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "inputs", "targets")
         require_at_least(self, 2, "window")
+        require_at_least(self, 4, "target_crop")
 
 
 class Sample(NamedTuple):
     inputs: Views
     targets: Views
     dynamic: bool
+    sweep_ranges: Float[Tensor, "*batch input 2"]
+    sweepable: Bool[Tensor, "*batch input"]
+    """The guided decoder reaches the other inputs only through the memory."""
+    inverse_depths: Float[Tensor, "*batch target height width"]
+    """0 where unknown."""
+    blank_memory: bool
+    """The guided decoder also learns to do without the memory, which may know little of an unfamiliar capture."""
+
+    def sources(self) -> list[Sources]:
+        """For a batch."""
+        return [
+            held_sources(self.inputs.at(index).at(kept), self.sweep_ranges[index, kept], dynamic=bool(dynamic))
+            for index, (kept, dynamic) in enumerate(zip(self.sweepable, torch.as_tensor(self.dynamic), strict=True))
+        ]
 
 
 class RawViews(NamedTuple):
-    """Inputs, in order of time, and then targets, in a scene's own coordinates and in float64."""
+    """In a scene's own coordinates, with cameras in float64."""
 
     images: Float[Tensor, "view 3 height width"]
     world_from_camera: Float[Tensor, "view 4 4"]
@@ -49,20 +70,55 @@ class RawViews(NamedTuple):
     times: Float[Tensor, " view"]
 
 
+class RawSample(NamedTuple):
+    inputs: RawViews
+    """In order of time."""
+    targets: RawViews
+    dynamic: bool
+    sweep_ranges: Float[Tensor, "input 2"] | None = None
+    sweepable: Bool[Tensor, " input"] | None = None
+    inverse_depths: Float[Tensor, "target height width"] | None = None
+
+
 @dataclass(frozen=True)
 class SampleMaker:
     sampling: ViewSampling
     size_hw: tuple[int, int]
     causal: bool
+    guided: bool
     training: bool
 
-    def normalized(self, views: RawViews, rng: np.random.Generator, *, dynamic: bool) -> Sample:
-        inputs = fitted = self.sampling.inputs
+    @property
+    def target_hw(self) -> tuple[int, int]:
+        side = self.sampling.target_crop if self.training and self.sampling.target_crop else max(self.size_hw)
+        return min(side, self.size_hw[0]), min(side, self.size_hw[1])
+
+    def crop_corners(self, rng: np.random.Generator, count: int) -> list[list[int]]:
+        """The left and top of each target's crop. Crops often touch an edge, where views are hardest to predict."""
+        slack = np.subtract(self.size_hw, self.target_hw)[::-1]
+        corners: list[list[int]] = (rng.uniform(-0.3, 1.3, (count, 2)).clip(0, 1) * slack).astype(int).tolist()
+        return corners
+
+    def normalized(self, raw: RawSample, rng: np.random.Generator) -> Sample:
+        inputs = fitted = len(raw.inputs.times)
         if self.training and self.causal:
             # A stream that is continued keeps the coordinates of its first views, so train on that too.
             fitted = inputs if rng.random() < 0.5 else int(rng.integers((inputs + 1) // 2, inputs + 1))
         elif self.training and self.sampling.normalize_with_targets:
-            fitted = len(views.times)
-        coordinates = Coordinates.fit(views.world_from_camera[:fitted], views.times[:fitted])
-        both = Views(views.images, coordinates.cameras(*views[1:]))
-        return Sample(both.at(slice(inputs)), both.at(slice(inputs, None)), dynamic)
+            fitted += len(raw.targets.times)
+        poses = torch.cat([raw.inputs.world_from_camera, raw.targets.world_from_camera])
+        coordinates = Coordinates.fit(poses[:fitted], torch.cat([raw.inputs.times, raw.targets.times])[:fitted])
+        scale = coordinates.world.scale
+        return Sample(
+            Views(raw.inputs.images, coordinates.cameras(*raw.inputs[1:])),
+            Views(raw.targets.images, coordinates.cameras(*raw.targets[1:])),
+            raw.dynamic,
+            torch.zeros(inputs, 2) if raw.sweep_ranges is None else (raw.sweep_ranges * scale).float(),
+            torch.ones(inputs, dtype=torch.bool) if raw.sweepable is None else raw.sweepable,
+            torch.zeros_like(raw.targets.images[:, 0]) if raw.inverse_depths is None else raw.inverse_depths * scale,
+            self.training and self.guided and bool(rng.random() < _BLANK_MEMORY_SHARE),
+        )
+
+
+def cropped_intrinsics(intrinsics_px: Float[Tensor, "view 4"], corners: list[list[int]]) -> Float[Tensor, "view 4"]:
+    return intrinsics_px - intrinsics_px.new_tensor([[0, 0, *corner] for corner in corners])

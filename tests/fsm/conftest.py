@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fsm.model.config import NetworkConfig
+from fsm.model.config import GuidedConfig, NetworkConfig
 from fsm.network import Network, save_weights
 
 TINY = {"decoder": "lvsm", "resolution": 16, "patch_size": 4, "width": 16, "blocks": 2, "attention_head_size": 8}
@@ -21,6 +21,19 @@ def tiny_network(**changes):
 def weights(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
     save_weights(tiny_network(), path)
+    return path
+
+
+def untrained_guided(**changes):
+    """Its stages start from their fixed rules, so it already renders a fair picture."""
+    torch.manual_seed(0)
+    return Network(NetworkConfig(**{**TINY, "decoder": "guided", **changes}))
+
+
+@pytest.fixture(scope="session")
+def guided_weights(tmp_path_factory):
+    path = tmp_path_factory.mktemp("weights") / "guided.safetensors"
+    save_weights(untrained_guided(causal=True, guided=GuidedConfig(resolution=48)), path)
     return path
 
 

@@ -144,6 +144,7 @@ def test_lpips_says_what_to_do_without_its_weights(run, truth, weights, tmp_path
         ("reconstruct capture --out s --extend scene --size 8", "keeps the scene's own settings"),
         ("render capture --out v.mp4", "is not a scene"),
         ("render scene --out v.avi", "ends in .mp4 or .gif"),
+        ("render scene --out v.mp4 --depth", "has no depth"),
         ("render scene --out capture", "not empty"),
         ("render scene --out v.mp4 --device abacus", "cannot be used"),
         ("render scene --out v.mp4 --cameras none.json", "none.json"),
@@ -176,8 +177,9 @@ def test_examples_run(truth, tmp_path, monkeypatch):
     capture = captures.manifest(truth, tmp_path / "capture")
     for script, *arguments in (
         ("own_trainer.py", 2, "w.safetensors"),
-        ("export_novel_views.py", capture, "w.safetensors", "out"),
+        ("export_novel_views.py", capture, "out"),
     ):
         monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
         runpy.run_path(str(ROOT / "examples" / script))
     assert len(list(tmp_path.glob("out/*.png"))) == 12
+    assert fsm.reconstruct(capture, weights="w.safetensors").view_count == 8

@@ -4,10 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy.spatial.transform import Rotation
 
+from fsm.generated import world as worlds
 from fsm.generated.raycast import BOX, ROOM, SPHERE
-from fsm.generated.world import random_path, random_world
+from fsm.generated.scenes import random_scene, showcase
+from fsm.generated.world import Shape, World, random_material
 from fsm.model.config import NetworkConfig
 from fsm.training import ViewSampling, capture_samples, scene_data
 from fsm.training.capture_samples import random_views
@@ -24,32 +25,37 @@ def draw(samples, seed=0, item=0):
 
 @pytest.mark.parametrize(("shape", "off_axis_depth"), [(SPHERE, (4 - 0.85**0.5) / 1.01), (BOX, 3)])
 def test_ray_caster_gives_known_depths(shape, off_axis_depth):
-    still = dict.fromkeys(("velocities", "sways", "spins"), np.zeros((2, 3)))
-    world = replace(
-        random_world(np.random.default_rng(0)),
-        shapes=np.array([ROOM, shape]),
-        half_sizes=np.array([[9.0] * 3, [1.0] * 3]),
-        centres=np.array([[0.0, 0, 0], [0, 0, 4]]),
-        orientations=Rotation.identity(2),
-        **still,
+    material = random_material(np.random.default_rng(0))
+    world = World(
+        [Shape(ROOM, (0, 0, 0), (9, 9, 9), material), Shape(shape, (0, 0, 4), (1, 1, 1), material)], np.ones(3)
     )
-    camera = torch.eye(4, dtype=torch.float64)[None], torch.tensor([[10, 10, 0.5, 0.5]], dtype=torch.float64)
-    depths = world.film(*camera, torch.zeros(1), (1, 8)).depths[0, 0]
+    camera = torch.eye(4, dtype=torch.float64)[None], torch.tensor([[10, 10, 0.25, 0.25]], dtype=torch.float64)
+    depths = 1 / world.film(*camera, torch.zeros(1), (1, 8)).inverse_depths[0, 0]
     assert depths[[0, 1, 7]].tolist() == pytest.approx([3, off_axis_depth, 9])
 
 
 def test_generated_views_agree_through_their_depth_and_objects_move():
     rng = np.random.default_rng(1)
-    world, path = random_world(rng), random_path(rng)
+    world, path, _ = showcase(rng)
     poses, intrinsics = path.poses(np.array([0.4, 0.5, 0.4])), path.intrinsics_px((64, 64), 3)
-    images, depths = world.film(poses, intrinsics, torch.tensor([0.0, 0.0, 0.5]), (64, 64))
+    images, inverse_depths = world.film(poses, intrinsics, torch.tensor([0.0, 0.0, 0.5]), (64, 64))
     rays = back_project(pixel_grid((64, 64), poses), poses[0], intrinsics[0])
-    points_px, _ = project(poses[0, :3, 3] + rays * depths[0].view(-1, 1), poses[1], intrinsics[1])
+    points_px, _ = project(poses[0, :3, 3] + rays / inverse_depths[0].view(-1, 1), poses[1], intrinsics[1])
     warped = torch.nn.functional.grid_sample(
         images[1:2], (points_px.float() / 32 - 1).view(1, 64, 64, 2), align_corners=False
     )
     assert (warped[0] - images[0]).abs().median() < 0.4 * (images[1] - images[0]).abs().median()
-    assert 0.02 < (depths[2] != depths[0]).float().mean() < 0.9
+    assert 0.02 < (inverse_depths[2] != inverse_depths[0]).float().mean() < 0.9
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_casting_only_within_bounds_loses_nothing(seed, monkeypatch):
+    world, path, _ = random_scene(np.random.default_rng(seed), dynamic=seed % 2 == 0)
+    shot = path.poses(np.array([0.1, 0.9])), path.intrinsics_px((24, 32), 2), torch.tensor([0.1, 0.9]), (24, 32)
+    bounded = world.film(*shot)
+    monkeypatch.setattr(worlds, "_ray_bounds", lambda boxes, xs, ys: np.tile([0, 0, len(xs), len(ys)], (len(boxes), 1)))
+    torch.testing.assert_close(bounded, world.film(*shot))
+    assert bounded.images.std() > 0
 
 
 def test_generated_samples_are_seeded_and_endless():
@@ -59,13 +65,14 @@ def test_generated_samples_are_seeded_and_endless():
 
 
 def test_some_generated_targets_lie_far_from_the_input_path():
-    train, gaps = scene_data(NETWORK, views=ViewSampling(inputs=16, targets=4)).train, []
-    for seed in range(5):
-        inputs, targets = (views.cameras for views in draw(train, seed)[:2])
+    train, gaps = scene_data(NETWORK, views=ViewSampling(inputs=16, targets=6)).train, []
+    for sample in (draw(train, seed) for seed in range(16)):
+        inputs, targets = sample.inputs.cameras, sample.targets.cameras
         same_time = (targets.times[:, None] - inputs.times).abs().argmin(dim=1)
-        gaps += (targets.world_from_camera - inputs.world_from_camera[same_time])[:, :3, 3].norm(dim=-1).tolist()
-    assert sum(gap > 0.4 for gap in gaps) >= 8
-    assert sum(gap < 0.2 for gap in gaps) >= 8
+        offsets = (targets.world_from_camera - inputs.world_from_camera[same_time])[:, :3, 3]
+        gaps += offsets.norm(dim=-1).tolist() * sample.dynamic
+    assert sum(gap > 0.4 for gap in gaps) >= len(gaps) / 8 > 0
+    assert sum(gap < 0.2 for gap in gaps) >= len(gaps) / 2
 
 
 @pytest.mark.parametrize("count", [2, 5, 40])

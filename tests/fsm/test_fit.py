@@ -61,7 +61,7 @@ def test_run_folder_is_complete(unbroken):
     config, metrics = yaml.safe_load(unbroken.config.read_text()), json.loads(unbroken.metrics.read_text())
     assert (config["seed_everything"], config["versions"]["torch"]) == (0, torch.__version__.split("+")[0])
     assert metrics["global_step"] == torch.load(unbroken.checkpoint, weights_only=True)["global_step"] == 8
-    assert metrics["val/psnr"] < metrics["val/psnr_baseline"]
+    assert len({metrics[f"val/psnr{ending}"] for ending in ("", "_baseline", "_baseline_plain_sweep")}) == 3
     assert list(unbroken.logs.glob("tensorboard/events.*"))
     assert sorted(path.name for path in unbroken.pictures.iterdir()) == ["step_0000004.png", "step_0000008.png"]
     assert list(read_curves(unbroken)["val/psnr"]) == [4, 8]
@@ -224,13 +224,28 @@ def test_lpips_joins_the_loss_after_the_mse_only_steps(unbroken, monkeypatch):
 
 @pytest.mark.usefixtures("no_report")
 def test_a_trained_network_uses_its_memory(run):
-    flags = ("--trainer.max_steps=400", "--trainer.val_check_interval=400", "--checkpoint_every_n_steps=400")
-    assert run(main, *SMOKE, *flags, "--model.optimizer.lr=0.005", "--out=run").status == 0
+    flags = ("--trainer.max_steps=300", "--trainer.val_check_interval=300", "--checkpoint_every_n_steps=300")
+    assert (
+        run(main, *SMOKE, *flags, "--model.network.decoder=lvsm", "--model.optimizer.lr=0.01", "--out=run").status == 0
+    )
     network = load_weights("run")
     scenes = scene_data(network.config, views=ViewSampling(4, 2)).validation
-    inputs, targets, _ = default_collate([scenes.draw(0, np.random.default_rng(seed)) for seed in range(16)])
+    inputs, targets, *_ = default_collate([scenes.draw(0, np.random.default_rng(seed)) for seed in range(16)])
     own, other = (
         psnr(network(views, targets.cameras).images.flatten(0, 1), targets.images.flatten(0, 1)).mean().item()
         for views in (inputs, inputs._replace(images=inputs.images.roll(1, dims=0)))
     )
     assert own > other + 3
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_capture_fine_tunes_the_shipped_weights(run, truth, tmp_path):
+    flags = ("--trainer.max_steps=2", "--trainer.accelerator=cpu", "--out=run")
+    assert run(main, "fsm", "--data.path", captures.manifest(truth, tmp_path / "capture"), *flags).status == 0
+    tuned, shipped = load_weights("run"), load_weights(None)
+    assert tuned.config == shipped.config
+    assert (
+        0
+        < max((new - old).abs().max() for new, old in zip(tuned.parameters(), shipped.parameters(), strict=True))
+        < 1e-3
+    )

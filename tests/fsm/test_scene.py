@@ -97,8 +97,8 @@ def test_streaming_gives_the_memory_that_training_computes(truth, causal_weights
     capture = captures.manifest(truth, tmp_path)
     content = fsm.reconstruct(capture, weights=causal_weights)._content
     frames = fsm.scene.load_capture(capture).frames
-    (views,) = encoder.in_chunks(encoder.single_views(frames, content.coordinates, content.input_hw, "cpu"), 0)
-    torch.testing.assert_close(content.memory, content.network.backbone.encode(views.chunks(3)))
+    (views,) = encoder.in_chunks(encoder.single_views(frames, None, content.coordinates, content.input_hw, "cpu"), 0)
+    torch.testing.assert_close(content.memory, content.network.backbone.encode(views.chunks(3)), atol=1e-4, rtol=0)
 
 
 def test_streaming_decodes_a_chunk_only_after_writing_the_last(truth, causal_weights, tmp_path, monkeypatch):

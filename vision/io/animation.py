@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
+from numpy.typing import NDArray
 from PIL import Image
 
 from vision.errors import InputError
@@ -18,21 +20,34 @@ _UNWRITTEN_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".webm", *IMAGE_SUFFIXES)
 _BT709, _SRGB_TRANSFER = 1, 13  # Code points of ITU-T H.273
 
 
-def write_frames(frames: Iterable[Pixels], path: Path, *, fps: float = 30, overwrite: bool = False) -> None:
+class Shown(NamedTuple):
+    """A picture of some values. A folder gets them too, as an `.npy` file beside the PNG."""
+
+    pixels: Pixels
+    values: NDArray[np.float32]
+
+
+def write_frames(frames: Iterable[Pixels | Shown], path: Path, *, fps: float = 30, overwrite: bool = False) -> None:
     """Write `path` by its ending: `.mp4`, `.gif`, or else a folder of `00000.png`, `00001.png`, ….
 
-    A folder that is not empty needs `overwrite`, which replaces its numbered PNGs.
+    A folder that is not empty needs `overwrite`, which replaces its numbered files.
     """
     suffix = path.suffix.lower()
     if suffix in _UNWRITTEN_SUFFIXES:
         raise InputError(f"Cannot write {path}: give a name that ends in .mp4 or .gif, or a folder for PNG files.")
     if suffix in (".mp4", ".gif"):
         with atomic_file(path) as temporary:
-            (_write_mp4 if suffix == ".mp4" else _write_gif)(_of_one_size(frames, path), temporary, fps)
+            (_write_mp4 if suffix == ".mp4" else _write_gif)(_of_one_size(map(_pixels, frames), path), temporary, fps)
         return
-    with atomic_folder(path, overwrite=overwrite, own_names=r"\d{5,}\.png") as folder:
+    with atomic_folder(path, overwrite=overwrite, own_names=r"\d{5,}\.(png|npy)") as folder:
         for index, frame in enumerate(frames):
-            (folder / f"{index:05d}.png").write_bytes(encode_png(frame))
+            (folder / f"{index:05d}.png").write_bytes(encode_png(_pixels(frame)))
+            if isinstance(frame, Shown):
+                np.save(folder / f"{index:05d}.npy", frame.values)
+
+
+def _pixels(frame: Pixels | Shown) -> Pixels:
+    return frame.pixels if isinstance(frame, Shown) else frame
 
 
 def _of_one_size(frames: Iterable[Pixels], path: Path) -> Iterator[Pixels]:

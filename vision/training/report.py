@@ -65,8 +65,8 @@ def read_curves(run: RunFolder) -> dict[str, Curve]:
 
 
 def _plot(curves: Mapping[str, Curve]) -> bytes:
-    """A panel for each value. One named `X_baseline` is drawn in the panel of `X`."""
-    names = [name for name in curves if not name.endswith(_BASELINE_MARK)]
+    """A panel for each value. One named `X_baseline` or `X_baseline_NAME` is drawn in the panel of `X`."""
+    names = [name for name in curves if _BASELINE_MARK not in name]
     rows = math.ceil(len(names) / 3)
     figure = Figure(figsize=(11, 2.7 * rows), layout="constrained")
     for position, name in enumerate(names, start=1):
@@ -76,8 +76,9 @@ def _plot(curves: Mapping[str, Curve]) -> bytes:
             marker="." if len(curves[name]) < 30 else "",
             label="model",
         )
-        if baseline := curves.get(name + _BASELINE_MARK):
-            axes.plot(*zip(*sorted(baseline.items()), strict=True), ".--", color="grey", label="baseline")
+        for baseline in (other for other in curves if other.startswith(name + _BASELINE_MARK)):
+            label = baseline.removeprefix(name + _BASELINE_MARK).replace("_", " ").strip() or "trivial baseline"
+            axes.plot(*zip(*sorted(curves[baseline].items()), strict=True), ".--", label=label)
             axes.legend(frameon=False)
         axes.spines[["top", "right"]].set_visible(False)
     buffer = io.BytesIO()

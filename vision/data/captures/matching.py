@@ -41,27 +41,32 @@ def match_pairs(frames: Sequence[Frame], pairs: Sequence[tuple[int, int]]) -> It
             yield MatchedPair((frames[first], frames[second]), matches)
 
 
-def detect_features(pixels: Pixels) -> Features:
+def detect_features(pixels: Pixels, limit: int = _FEATURES) -> Features:
     full_hw = pixels.shape[0], pixels.shape[1]
     height, width = limit_long_side(full_hw, _LONG_SIDE)
     grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (width, height), interpolation=cv2.INTER_AREA)
-    detector = cv2.SIFT.create(_FEATURES, contrastThreshold=0.02, enable_precise_upscale=True)
+    detector = cv2.SIFT.create(limit, contrastThreshold=0.02, enable_precise_upscale=True)
     keypoints, descriptors = detector.detectAndCompute(grey, None)
     scale = np.array([full_hw[1] / width, full_hw[0] / height])
     points = (np.array([keypoint.pt for keypoint in keypoints]).reshape(-1, 2) + 0.5) * scale
     return Features(points, np.asarray(descriptors if keypoints else [], np.float32), float(scale.max()))
 
 
-def match_features(first: Features, second: Features) -> Float[Tensor, "2 points 2"] | None:
-    """The matches that agree with some epipolar geometry, or None if they are too few to trust."""
-    if min(len(first.points_px), len(second.points_px)) < _MIN_MATCHES:
-        return None
+def candidate_matches(first: Features, second: Features) -> Float[np.ndarray, "2 points 2"]:
+    """The pairs of points that look clearly more like each other than like any other."""
+    if min(len(first.points_px), len(second.points_px)) < 2:
+        return np.empty((2, 0, 2))
     candidates = cv2.BFMatcher().knnMatch(first.descriptors, second.descriptors, k=2)
     # Keyed by the second point: many features that all match one are not many matches.
     good = {best.trainIdx: best.queryIdx for best, other in candidates if best.distance < _RATIO * other.distance}
-    if len(good) < _MIN_MATCHES:
+    return np.stack([first.points_px[list(good.values())], second.points_px[list(good)]])
+
+
+def match_features(first: Features, second: Features) -> Float[Tensor, "2 points 2"] | None:
+    """The matches that agree with some epipolar geometry, or None if they are too few to trust."""
+    matches = candidate_matches(first, second)
+    if matches.shape[1] < _MIN_MATCHES:
         return None
-    matches = np.stack([first.points_px[list(good.values())], second.points_px[list(good)]])
     _, inliers = cv2.findFundamentalMat(matches[0], matches[1], cv2.FM_RANSAC, 1.5 * first.pixel_size, 0.999)
     if inliers is None or inliers.sum() < _MIN_MATCHES:
         return None

@@ -1,0 +1,15 @@
+# How the weights in the package are made: generated scenes only, in two CPU processes.
+checkpoint_every_n_steps: 250
+model:
+  network: {causal: true}
+  optimizer: {lr: 0.003, warmup_steps: 100}
+data:
+  views: {inputs: 10, targets: 5}
+  validation_samples: 32
+trainer:
+  accelerator: cpu
+  devices: 2
+  strategy: ddp
+  max_steps: 9000
+  val_check_interval: 1000
+  log_every_n_steps: 20
