@@ -1,23 +1,48 @@
 """Timing and peak memory, for Linux."""
 
 import multiprocessing
+import os
 import platform
 import re
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
-from typing import Any, TypeVar
-
-import torch
+from typing import Any, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_megabytes: float
+    output: str
 
 
 def machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{model[1] if model else platform.machine()}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    cores = len(os.sched_getaffinity(0))
+    return f"{model[1] if model else platform.machine()}, {cores} cores, torch {version('torch')}"
+
+
+def run_process(*command: object) -> Cost:
+    """Run a whole process, which must succeed."""
+    # A child's peak starts at its parent's, so a small process does the measuring.
+    lines = subprocess.run(
+        [sys.executable, "-c", _LAUNCHER, *map(str, command)], stdout=subprocess.PIPE, text=True, check=True
+    ).stdout.splitlines()
+    seconds, kilobytes = map(float, lines[-1].split())
+    return Cost(seconds, kilobytes / 1024, "\n".join(lines[:-1]))
 
 
 def median_seconds(jobs: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:

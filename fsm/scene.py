@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fsm.camera import Camera
 from fsm.coordinates import Coordinates, input_size
 from fsm.encoder import Stream, advance, in_chunks, keep_views, single_views
+from fsm.model.views import Cameras
 from fsm.network import Network, load_weights
 from fsm.paths import Track, named_path
 from fsm.pixels import to_pixels
@@ -91,14 +92,7 @@ class Scene:
     @torch.no_grad()
     def render(self, camera: Camera) -> RenderedView:
         """Draw one view. The scene is not encoded again."""
-        content, pose = self._content, torch.from_numpy(camera.world_from_camera)
-        if camera.time is None:
-            distances = pose_distances(pose, content.inputs.world_from_camera, content.coordinates.world.scale)
-            time = content.inputs.times[distances.argmin()]
-        else:
-            time = pose.new_tensor(camera.time)
-        target = content.coordinates.cameras(pose[None], pose.new_tensor([camera.intrinsics_px]), time[None])
-        target = target.at(None).to(content.network.device)
+        content, target = self._content, target_camera(self._content, camera).at(None)
         images, inverse_depths, _ = content.network.render(content.memory, target, camera.size_hw, content.sources)
         depth = (
             None if inverse_depths is None else (content.coordinates.world.scale / inverse_depths[0, 0]).cpu().numpy()
@@ -196,6 +190,18 @@ def continued(content: SceneContent, frames: Sequence[Frame]) -> SceneContent:
     views = single_views(frames, kept, content.coordinates, content.input_hw, content.network.device)
     memory, stream = advance(content.network.backbone, content.stream, views)
     return replace(content, memory=memory, stream=stream, inputs=inputs, kept=kept)
+
+
+def target_camera(content: SceneContent, camera: Camera) -> Cameras:
+    """One view in the network's coordinates."""
+    pose = torch.from_numpy(camera.world_from_camera)
+    if camera.time is None:
+        distances = pose_distances(pose, content.inputs.world_from_camera, content.coordinates.world.scale)
+        time = content.inputs.times[distances.argmin()]
+    else:
+        time = pose.new_tensor(camera.time)
+    target = content.coordinates.cameras(pose[None], pose.new_tensor([camera.intrinsics_px]), time[None])
+    return target.to(content.network.device)
 
 
 def usual_size(frames: Sequence[Frame]) -> tuple[int, int]:

@@ -10,6 +10,6 @@ trainer:
   accelerator: cpu
   devices: 2
   strategy: ddp
-  max_steps: 9000
+  max_steps: 6000
   val_check_interval: 1000
   log_every_n_steps: 20

@@ -1,0 +1,132 @@
+"""What each part of the guided decoder earns, as a Markdown table of PSNR at 128²:
+
+    python -m benchmarks.fsm_ablation --elastic RUN --lact RUN [--captures FOLDER]
+
+The two runs should differ in the elastic step alone.
+"""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fsm.baselines import copy_nearest, plain_sweep
+from fsm.coordinates import Coordinates
+from fsm.decoders.sources import Sources, held_sources
+from fsm.depth_range import find_sweep_ranges
+from fsm.evaluation import Protocol, choose_views
+from fsm.generated.flaws import turned
+from fsm.generated.scenes import random_scene
+from fsm.metrics import psnr
+from fsm.model.views import Views
+from fsm.network import Network, load_weights
+from fsm.pixels import from_pixels, to_pixels
+from fsm.training.samples import RawViews
+from vision.data.captures.discovery import find_captures
+from vision.data.captures.loading import fitted_images, fitted_intrinsics
+from vision.data.captures.record import Frame, stack_poses, stack_times
+
+SIZE_HW = (128, 128)
+COLUMNS = ("Copy nearest", "Plain sweep", "Guided, memory blanked", "Guided, plain LaCT", "Guided, elastic step")
+_TARGETS, _LATEST, _SEED = 4, 4, 2604
+
+
+class Case(NamedTuple):
+    inputs: Views
+    targets: Views
+    sweep_ranges: Tensor
+    dynamic: bool
+
+    def sources(self, latest: int | None) -> Sources:
+        kept = slice(-latest if latest else None, None)
+        return held_sources(self.inputs.at(kept), self.sweep_ranges[kept], dynamic=self.dynamic)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--elastic", type=Path, required=True)
+    parser.add_argument("--lact", type=Path, required=True)
+    parser.add_argument("--captures", type=Path)
+    parser.add_argument("--views", type=int, nargs="*", default=[8, 32, 256])
+    parser.add_argument("--scenes", type=int, default=12, help="generated scenes for each number of views")
+    options = parser.parse_args()
+    torch.set_grad_enabled(False)
+    networks = load_weights(options.lact), load_weights(options.elastic)
+
+    print(f"| Data | Swept | {' | '.join(COLUMNS)} | Memory's gain |\n" + "| --- " * (len(COLUMNS) + 3) + "|")
+    if options.captures:
+        print_rows("Real captures", real_cases(options.captures), networks, [None])
+    for views in options.views:
+        cases = (generated_case(views, number) for number in range(options.scenes))
+        print_rows(f"Generated, {views} views", cases, networks, [None, _LATEST])
+
+
+def print_rows(label: str, cases: Iterable[Case], networks: tuple[Network, Network], sweeps: list[int | None]) -> None:
+    table = np.array([[scores(case, latest, *networks) for latest in sweeps] for case in cases])
+    for latest, rows in zip(sweeps, table.swapaxes(0, 1), strict=True):
+        gains = rows[:, 4] - rows[:, 2]
+        cells = [label, f"last {latest}" if latest else "any", *(f"{mean:.2f}" for mean in rows.mean(axis=0))]
+        print(
+            f"| {' | '.join(cells)} | {gains.mean():+.2f} ± {gains.std(ddof=1) / len(gains) ** 0.5:.2f} |", flush=True
+        )
+
+
+def scores(case: Case, latest: int | None, lact: Network, elastic: Network) -> list[float]:
+    """Mean PSNR for each column. The memory always takes in every input."""
+    sources, cameras, inputs = case.sources(latest), case.targets.cameras, case.inputs.at(None)
+    targets = [cameras.at(view) for view in range(len(cameras.times))]
+    candidates = [
+        torch.stack([copy_nearest(sources, target) for target in targets]),
+        torch.stack([plain_sweep(sources, target, SIZE_HW) for target in targets]),
+    ]
+    memories = elastic.backbone.blank_memory(1), lact.encode(inputs), elastic.encode(inputs)
+    for network, memory in zip((elastic, lact, elastic), memories, strict=True):
+        candidates.append(network.render(memory, cameras.at(None), SIZE_HW, [sources]).images[0])
+    return [float(psnr(images.clamp(0, 1), case.targets.images).mean()) for images in candidates]
+
+
+def real_cases(folder: Path) -> Iterator[Case]:
+    """The views that `fsm evaluate --square --size 128` scores."""
+    for source in find_captures(folder):
+        capture = source.load()
+        yield as_case(*map(read_views, choose_views(capture, Protocol())), capture.dynamic)
+
+
+def read_views(frames: list[Frame]) -> RawViews:
+    images = from_pixels(list(fitted_images(frames, SIZE_HW)))
+    return RawViews(images, stack_poses(frames), fitted_intrinsics(frames, SIZE_HW), stack_times(frames))
+
+
+def generated_case(views: int, number: int) -> Case:
+    """A moving scene whose camera turns or travels far. The targets stand beside the first quarter of its path at
+    moments from the second half, so they show places that only early frames saw. Every length gets the same scenes."""
+    rng = np.random.default_rng([_SEED, number])
+    while True:
+        world, path, _ = random_scene(rng, dynamic=True)
+        first, last = path.poses(np.array([0.0, 1.0]))[:, :3, 2]
+        if float(first @ last) < np.cos(path.field_of_view):
+            break
+    places, moments = rng.uniform(0, 0.25, _TARGETS), rng.uniform(0.5, 1, _TARGETS)
+    wanted = turned(rng, path.poses(places, rng.uniform(-0.25, 0.25, (_TARGETS, 3))), 0.05 * path.field_of_view)
+    times = np.linspace(0, 1, views)
+
+    def film(poses: Tensor, when: Tensor) -> RawViews:
+        intrinsics_px = path.intrinsics_px(SIZE_HW, len(when))
+        return RawViews(world.film(poses, intrinsics_px, when, SIZE_HW).images, poses, intrinsics_px, when)
+
+    return as_case(film(path.poses(times), torch.from_numpy(times)), film(wanted, torch.from_numpy(moments)), True)
+
+
+def as_case(inputs: RawViews, targets: RawViews, dynamic: bool) -> Case:
+    coordinates = Coordinates.fit(inputs.world_from_camera, inputs.times)
+    ranges = find_sweep_ranges(lambda view: to_pixels(inputs.images[view]), *inputs[1:3], SIZE_HW)
+    seen, wanted = (Views(views.images, coordinates.cameras(*views[1:])) for views in (inputs, targets))
+    return Case(seen, wanted, (ranges * coordinates.world.scale).float(), dynamic)
+
+
+if __name__ == "__main__":
+    main()
