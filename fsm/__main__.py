@@ -3,10 +3,8 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
 
-from vision.console import finite_float, positive_int, run_command
+from vision.console import Command, command_parser, finite_float, positive_int, run_chosen, user_path
 
 FORMATS = ("fsm", "transforms", "colmap", "llff", "realestate10k", "pixelsplat")
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
@@ -14,36 +12,25 @@ _CAPTURE_HELP = "a capture's folder or pose file"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
-    return run_command(lambda: import_module(f"fsm.commands.{options.module}").run(options), debug=options.debug)
+    return run_chosen(build_parser(), arguments)
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m fsm",
-        description="Fast Spatial Memory: posed video in, new views at new times out.",
-        epilog="To train, run `python -m vision.fit fsm`.",
+    return command_parser(
+        "fsm",
+        "Fast Spatial Memory: posed video in, new views at new times out.",
+        "To train, run `python -m vision.fit fsm`.",
+        Command("sample", "sample", "write a generated capture to try the other commands on", _sample),
+        Command("inspect", "inspect", "summarise a capture and check its poses", _inspect),
+        Command("reconstruct", "reconstruct", "encode a capture as a scene", _reconstruct),
+        Command("render", "render", "draw a video or pictures of a scene", _render),
+        Command("evaluate", "evaluate", "score held-out views, beside copying the nearest input", _evaluate),
+        Command("import", "convert", "convert a checkpoint of the authors' FSM or LaCT code", _import),
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module, summary, add_arguments in (
-        ("sample", "sample", "write a generated capture to try the other commands on", _sample),
-        ("inspect", "inspect", "summarise a capture and check its poses", _inspect),
-        ("reconstruct", "reconstruct", "encode a capture as a scene", _reconstruct),
-        ("render", "render", "draw a video or pictures of a scene", _render),
-        ("evaluate", "evaluate", "score held-out views, beside copying the nearest input", _evaluate),
-        ("import", "convert", "convert a checkpoint of the authors' FSM or LaCT code", _import),
-    ):
-        command = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
-        )
-        add_arguments(command)
-        command.add_argument("--debug", action="store_true", help="show the traceback of an error")
-        command.set_defaults(module=module)
-    return parser
 
 
 def _sample(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--out", type=_path, required=True, metavar="FOLDER", help="where to write the capture")
+    command.add_argument("--out", type=user_path, required=True, metavar="FOLDER", help="where to write the capture")
     command.add_argument("--views", type=positive_int, default=48, metavar="N", help="number of frames (48)")
     command.add_argument("--size", type=positive_int, default=256, metavar="N", help="side of the images (256)")
     command.add_argument("--seed", type=int, default=0, metavar="N", help="which scene to generate (0)")
@@ -51,31 +38,33 @@ def _sample(command: argparse.ArgumentParser) -> None:
 
 
 def _inspect(command: argparse.ArgumentParser) -> None:
-    command.add_argument("capture", type=_path, metavar="CAPTURE", help=f"{_CAPTURE_HELP}, or a folder of captures")
+    command.add_argument("capture", type=user_path, metavar="CAPTURE", help=f"{_CAPTURE_HELP}, or a folder of captures")
     _add_format(command)
     _add_json(command)
 
 
 def _reconstruct(command: argparse.ArgumentParser) -> None:
-    command.add_argument("capture", type=_path, metavar="CAPTURE", help=_CAPTURE_HELP)
-    command.add_argument("--out", type=_path, required=True, metavar="SCENE", help="the scene folder to write")
+    command.add_argument("capture", type=user_path, metavar="CAPTURE", help=_CAPTURE_HELP)
+    command.add_argument("--out", type=user_path, required=True, metavar="SCENE", help="the scene folder to write")
     _add_weights(command)
     command.add_argument(
         "--size", type=positive_int, metavar="N", help="long side of the kept views and of paths (256)"
     )
     command.add_argument("--max-views", type=positive_int, metavar="N", help="use at most N evenly spaced views")
     _add_motion(command)
-    command.add_argument("--extend", type=_path, metavar="SCENE", help="add the frames to a scene with causal weights")
+    command.add_argument(
+        "--extend", type=user_path, metavar="SCENE", help="add the frames to a scene with causal weights"
+    )
     _add_format(command)
     _add_device(command)
 
 
 def _render(command: argparse.ArgumentParser) -> None:
-    command.add_argument("scene", type=_path, metavar="SCENE", help="a folder that `reconstruct` wrote")
-    command.add_argument("--out", type=_path, required=True, help="FILE.mp4, FILE.gif, or a folder for PNG files")
+    command.add_argument("scene", type=user_path, metavar="SCENE", help="a folder that `reconstruct` wrote")
+    command.add_argument("--out", type=user_path, required=True, help="FILE.mp4, FILE.gif, or a folder for PNG files")
     views = command.add_mutually_exclusive_group()
     views.add_argument("--path", choices=PATHS, help="the camera's path (capture)")
-    views.add_argument("--cameras", type=_path, metavar="FILE", help="a manifest of cameras to draw instead")
+    views.add_argument("--cameras", type=user_path, metavar="FILE", help="a manifest of cameras to draw instead")
     command.add_argument("--time", type=finite_float, metavar="T", help="freeze the scene at T, in the capture's units")
     command.add_argument("--depth", action="store_true", help="draw depth; a folder also gets its values as .npy files")
     command.add_argument("--frames", type=positive_int, metavar="N", help="length of the path (120)")
@@ -86,7 +75,7 @@ def _render(command: argparse.ArgumentParser) -> None:
 
 def _evaluate(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "captures", type=_path, nargs="+", metavar="CAPTURE", help=f"{_CAPTURE_HELP}, or folders of them"
+        "captures", type=user_path, nargs="+", metavar="CAPTURE", help=f"{_CAPTURE_HELP}, or folders of them"
     )
     _add_weights(command)
     command.add_argument("--size", type=positive_int, default=256, metavar="N", help="long side of the images (256)")
@@ -105,8 +94,8 @@ def _evaluate(command: argparse.ArgumentParser) -> None:
 
 
 def _import(command: argparse.ArgumentParser) -> None:
-    command.add_argument("checkpoint", type=_path, metavar="CHECKPOINT", help="the authors' .pth or .pt file")
-    command.add_argument("--out", type=_path, required=True, metavar="FILE", help="the .safetensors file to write")
+    command.add_argument("checkpoint", type=user_path, metavar="CHECKPOINT", help="the authors' .pth or .pt file")
+    command.add_argument("--out", type=user_path, required=True, metavar="FILE", help="the .safetensors file to write")
     unrecorded = command.add_argument_group("settings that a checkpoint does not record")
     unrecorded.add_argument(
         "--resolution", type=positive_int, metavar="N", help="training size (from the name, or 256)"
@@ -119,7 +108,7 @@ def _import(command: argparse.ArgumentParser) -> None:
 
 def _add_weights(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "--weights", type=_path, metavar="RUN_OR_FILE", help="a run folder or a weights file (the shipped weights)"
+        "--weights", type=user_path, metavar="RUN_OR_FILE", help="a run folder or a weights file (the shipped weights)"
     )
 
 
@@ -140,10 +129,6 @@ def _add_device(command: argparse.ArgumentParser) -> None:
 
 def _add_json(command: argparse.ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print one JSON object")
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 if __name__ == "__main__":

@@ -6,9 +6,11 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
+from pathlib import Path
 from types import FrameType
-from typing import NoReturn, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
 from tqdm import tqdm
 
@@ -17,10 +19,36 @@ from vision.errors import InputError, StopRequested
 Item = TypeVar("Item")
 
 
+class Command(NamedTuple):
+    name: str
+    module: str
+    """In the package's `commands`. Its `run` takes the parsed flags."""
+    summary: str
+    add_arguments: Callable[[argparse.ArgumentParser], None]
+
+
+def command_parser(package: str, description: str, epilog: str, *commands: Command) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"python -m {package}", description=description, epilog=epilog)
+    choices = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module, summary, add_arguments in commands:
+        sentence = f"{summary[0].upper()}{summary[1:]}."
+        command = choices.add_parser(name, help=summary, description=sentence, allow_abbrev=False)
+        add_arguments(command)
+        command.add_argument("--debug", action="store_true", help="show the traceback of an error")
+        command.set_defaults(module=f"{package}.commands.{module}")
+    return parser
+
+
+def run_chosen(parser: argparse.ArgumentParser, arguments: Sequence[str] | None) -> int:
+    """Only the chosen command's module is imported, and only after parsing."""
+    options = parser.parse_args(arguments)
+    return run_command(lambda: import_module(options.module).run(options), debug=options.debug)
+
+
 def run_command(command: Callable[[], None], *, debug: bool) -> int:
     """Run `command` and return its exit status: 0, 2 for bad input, 130 for Ctrl-C, 143 for SIGTERM."""
     handler = _MessageHandler()
-    loggers = [logging.getLogger(package) for package in ("vision", "fsm")]
+    loggers = [logging.getLogger(package) for package in ("vision", "fsm", "rppg")]
     for logger in loggers:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
@@ -53,6 +81,11 @@ def run_command(command: Callable[[], None], *, debug: bool) -> int:
 def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
     """Show a progress bar while `items` are consumed, if standard error is a terminal."""
     return tqdm(items, desc=label, total=total, leave=False, disable=None)
+
+
+def user_path(text: str) -> Path:
+    """An argparse type."""
+    return Path(text).expanduser()
 
 
 def positive_int(text: str) -> int:

@@ -16,8 +16,7 @@ _PARTIAL = ".partial"
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` if the block succeeds."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    _refuse_folder(path)
     with _staging(path) as temporary:
         yield temporary
         with temporary.open("r+b") as file:
@@ -51,6 +50,13 @@ def atomic_folder(path: Path, *, overwrite: bool, own_names: str) -> Iterator[Pa
             entry.replace(path / entry.name)
 
 
+def require_writable(path: Path) -> None:
+    """Fail now as `atomic_file` would fail later."""
+    _refuse_folder(path)
+    with _staging(path) as temporary:
+        temporary.touch()
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
@@ -68,6 +74,11 @@ def remove_partial_files(folder: Path) -> None:
     """Delete what a killed process left half written in `folder`."""
     for path in folder.glob(f".*{_PARTIAL}"):
         remove(path)
+
+
+def _refuse_folder(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
 
 
 @contextmanager

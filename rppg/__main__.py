@@ -1,0 +1,69 @@
+"""`python -m rppg`: the flags of each command. The work is in `rppg.commands`, which loads only after parsing."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from rppg.methods import METHODS, NOT_MEDICAL
+from vision.console import Command, command_parser, finite_float, positive_int, run_chosen, user_path
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run_chosen(build_parser(), arguments)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    return command_parser(
+        "rppg",
+        "Face video in, heart rate out. The video never leaves this machine.",
+        NOT_MEDICAL,
+        Command("measure", "measure", "measure the heart rate in a video, or say why it is unreliable", _measure),
+        Command("live", "live", "show the heart rate from a camera, every second", _live),
+    )
+
+
+def _measure(command: argparse.ArgumentParser) -> None:
+    command.add_argument("video", type=user_path, metavar="VIDEO", help="a video file, or a folder of numbered images")
+    command.add_argument("--fps", type=finite_float, metavar="N", help="frames a second, in place of the timestamps")
+    _add_settings(command)
+    outputs = command.add_argument_group("outputs")
+    outputs.add_argument("--json", action="store_true", help="print one JSON object")
+    outputs.add_argument("--csv", type=user_path, metavar="FILE", help="write the rate and quality of each window")
+    outputs.add_argument("--wave", type=user_path, metavar="FILE", help="write the pulse wave as CSV")
+    outputs.add_argument("--report", type=user_path, metavar="FILE.html", help="write a page with plots and the face")
+    outputs.add_argument("--overlay", type=user_path, metavar="FILE.mp4", help="write the video with the result on it")
+
+
+def _live(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "source", nargs="?", default="0", metavar="SOURCE", help="a camera's number (0), or a video to play as one"
+    )
+    command.add_argument("--seconds", type=positive_int, metavar="N", help="stop after N seconds, and not at Ctrl-C")
+    _add_settings(command)
+
+
+def _add_settings(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--method", choices=METHODS, help="how to get the pulse from the skin (pos)")
+    command.add_argument("--weights", type=user_path, metavar="FILE", help="FactorizePhys's .pth or .safetensors file")
+    command.add_argument("--face", type=positive_int, metavar="N", help="the Nth face from the left (the largest)")
+    command.add_argument(
+        "--region",
+        type=_region,
+        metavar="X,Y,W,H",
+        help="a fixed patch of skin in pixels, or `full`; no face is needed",
+    )
+    command.add_argument("--face-models", type=user_path, metavar="DIR", help="the face models, for working offline")
+    command.add_argument(
+        "--device", default="auto", metavar="NAME", help="for the network: auto, cpu, cuda, ... (auto)"
+    )
+
+
+def _region(text: str) -> str | list[int]:
+    parts = text.replace(",", " ").split()
+    if text != "full" and (len(parts) != 4 or not all(part.isdecimal() for part in parts)):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither `full` nor four whole numbers, such as 100,50,200,200")
+    return text if text == "full" else list(map(int, parts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

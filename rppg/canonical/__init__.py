@@ -1,0 +1,1 @@
+"""The canonical frame: a face warped so that its eye and mouth corners stand still."""

@@ -1,0 +1,62 @@
+"""`rppg live`."""
+
+import logging
+import math
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from rppg.commands.settings import settings_from
+from rppg.methods import NOT_MEDICAL
+from rppg.recording import MIN_SECONDS
+from rppg.session import Session
+from vision.io.footage import TimedFrame, open_footage
+from vision.io.live import Camera, Played
+
+logger = logging.getLogger(__name__)
+_REMEMBERED_S = 20
+_WAITING_FRAMES = 60
+"""A read-out may take this long without making a frame late."""
+
+
+def run(options: Namespace) -> None:
+    source = options.source
+    footage = Camera(int(source)) if source.isdecimal() else Played(open_footage(Path(source).expanduser()))
+    with Session(footage, settings_from(options)) as session:
+        session.wait_for_network()
+        logger.info("Reading %s. Ctrl-C stops. %s", footage.name, NOT_MEDICAL)
+        for _ in session.record(_with_read_outs(session, options.seconds or math.inf)):
+            pass
+    for warning in footage.warnings:
+        logger.warning(warning)
+
+
+def _with_read_outs(session: Session, seconds: float) -> Iterator[TimedFrame]:
+    """Driven by frames and not by crops, so that the read-out goes on while there is no face."""
+    due_s, last_reason = 1, None
+    for frame in session.frames(_WAITING_FRAMES):
+        yield frame
+        if frame.time_s >= due_s:
+            state, reason = _read_out(session)
+            print(
+                f"{int(frame.time_s):4d} s  {state}{f': {reason}' if reason and reason != last_reason else ''}",
+                flush=True,
+            )
+            due_s, last_reason = int(frame.time_s) + 1, reason
+        if frame.time_s >= seconds:
+            return
+
+
+def _read_out(session: Session) -> tuple[str, str | None]:
+    since_s = max(0, session.time_s - _REMEMBERED_S)
+    session.recording.forget_before(since_s)
+    start_s, end_s = (session.recording.spans_s or [(-math.inf, -math.inf)])[-1]
+    if session.time_s - end_s > 0.8:
+        return "no face", None
+    if end_s - start_s < MIN_SECONDS:
+        return "hold still", None
+    result = session.analyse(since_s).measurement
+    latest = result.windows[-1]
+    if latest.bpm is None:
+        return "unreliable", result.reason
+    return f"{latest.bpm:.0f} bpm  (signal {latest.snr_db:+.0f} dB)", None

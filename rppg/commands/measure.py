@@ -1,0 +1,62 @@
+"""`rppg measure`."""
+
+import logging
+from argparse import Namespace
+from pathlib import Path
+
+from rppg.commands.settings import settings_from
+from rppg.measuring import measure_footage
+from rppg.outputs import text
+from rppg.outputs.glimpses import Glimpses
+from vision.errors import InputError
+from vision.io.atomic import require_writable, write_text
+from vision.io.footage import open_footage
+
+logger = logging.getLogger(__name__)
+_ENDINGS = {"csv": (".csv", ".txt"), "wave": (".csv", ".txt"), "report": (".html", ".htm"), "overlay": (".mp4",)}
+
+
+def run(options: Namespace) -> None:
+    settings, footage = settings_from(options), open_footage(options.video, options.fps)
+    _check_outputs(options, footage.files)
+    glimpses = Glimpses()
+    analysis = measure_footage(footage, settings, glimpses.add if options.report or options.overlay else None)
+    result = analysis.measurement
+    for warning in result.warnings:
+        logger.warning(warning)
+    print(text.as_json(result) if options.json else text.summary(result), flush=True)
+
+    if options.csv:
+        write_text(options.csv, text.windows_csv(result))
+    if options.wave:
+        write_text(options.wave, text.wave_csv(result))
+    # Imported late, as Matplotlib alone takes longer than many measurements.
+    if options.report:
+        from rppg.outputs.report import write_report
+
+        write_report(options.report, options.video.name, analysis, glimpses)
+    if options.overlay:
+        from rppg.outputs.overlay import write_overlay
+
+        write_overlay(options.overlay, footage, result, glimpses, tracked=settings.region is None)
+    for name in _ENDINGS:
+        if path := getattr(options, name):
+            logger.info("Wrote %s.", path)
+
+
+def _check_outputs(options: Namespace, inputs: list[Path]) -> None:
+    """Before the work, so that a slip costs neither time nor a file."""
+    taken = list(inputs)
+    for name, endings in _ENDINGS.items():
+        if (path := getattr(options, name)) is None:
+            continue
+        if path.suffix.lower() not in endings:
+            raise InputError(f"Cannot write {path}: give --{name} a name that ends in {endings[0]}.")
+        if any(_same_file(path, other) for other in taken):
+            raise InputError(f"{path} is the input, or another output. Give --{name} a name of its own.")
+        require_writable(path)
+        taken.append(path)
+
+
+def _same_file(path: Path, other: Path) -> bool:
+    return path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve()

@@ -1,0 +1,11 @@
+"""The flags that `measure` and `live` share."""
+
+from argparse import Namespace
+
+from rppg.measuring import as_region
+from rppg.session import Settings
+
+
+def settings_from(options: Namespace) -> Settings:
+    region = as_region(options.region)
+    return Settings(options.method, options.weights, options.face, region, options.face_models, options.device)

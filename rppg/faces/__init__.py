@@ -1,0 +1,1 @@
+"""Finding one face and following it, with two MediaPipe models that OpenCV runs."""

@@ -1,0 +1,26 @@
+"""The network on NumPy arrays."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from rppg.canonical.template import lambertian_weights
+from rppg.network.weights import load_network
+from vision.devices import choose_device
+from vision.geometry.quads import Floats
+
+
+class NetworkRunner:
+    def __init__(self, weights: Path, device: str) -> None:
+        self._device = choose_device(device)
+        self._network = load_network(weights).to(self._device)
+
+    @torch.inference_mode()
+    def __call__(self, faces: NDArray[np.float32], yaws_deg: Floats) -> Floats:
+        """Frames of shape (time, 72, 72, 3) give one value fewer. Without yaws, no pixel is weighted."""
+        frames = torch.from_numpy(faces).to(self._device).movedim(-1, 0)[None]
+        weights = None if np.isnan(yaws_deg).any() else frames.new_tensor(lambertian_weights(yaws_deg))[None]
+        wave: Floats = self._network(frames, weights)[0].cpu().numpy().astype(np.float64)
+        return wave

@@ -1,0 +1,126 @@
+"""The whole chain for one source: frames, tracking, canonical crops, a recording, and its analysis."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, Self
+
+from rppg.analysis import Analysis, Circumstances, analyse
+from rppg.canonical.crops import Box, Crop, face_crops, region_crops
+from rppg.canonical.resampling import MAX_BRIDGED_S, resample
+from rppg.canonical.template import SKIN, WHOLE
+from rppg.faces.models import load_face_models
+from rppg.faces.smoothing import track
+from rppg.faces.tracker import ModelFinder, Tracker
+from rppg.methods import METHODS, NETWORK_METHOD
+from rppg.network.chunks import NetworkThread, load_runner
+from rppg.recording import MIN_SECONDS, Recording
+from vision.background import read_ahead
+from vision.errors import InputError
+from vision.io.footage import Footage, TimedFrame
+from vision.settings import require_at_least, require_one_of
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `rppg.measure`."""
+
+    method: str | None = None
+    weights: Path | None = None
+    face: int | None = None
+    region: Box | Literal["full"] | None = None
+    face_models: Path | None = None
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_one_of("The method", self.chosen_method, METHODS)
+        require_at_least(self, 1, "face")
+        if self.chosen_method == NETWORK_METHOD and self.weights is None:
+            raise InputError(f"The method {NETWORK_METHOD} needs --weights.")
+        if self.chosen_method != NETWORK_METHOD and self.weights is not None:
+            raise InputError(f"The method {self.method} has no weights. Leave out either --method or --weights.")
+        if self.weights and not self.weights.exists():
+            raise InputError(f"{self.weights} does not exist. Check the path of the weights.")
+        if self.region and self.face:
+            raise InputError("A fixed region is not tracked. Leave out either --face or --region.")
+        if isinstance(self.region, Box) and (min(self.region[:2]) < 0 or min(self.region[2:]) < 1):
+            raise InputError(f"A region needs a corner inside the frame and a size, and is {tuple(self.region)}.")
+
+    @property
+    def chosen_method(self) -> str:
+        return self.method or (NETWORK_METHOD if self.weights else "pos")
+
+
+class Session:
+    def __init__(self, footage: Footage, settings: Settings) -> None:
+        self.footage, self.time_s = footage, 0.0
+        self._settings, self._resources = settings, ExitStack()
+        self._steps_ms: Counter[int] = Counter()
+        self._tracker = self._network = None
+        if settings.region is None:
+            self._tracker = Tracker(ModelFinder(load_face_models(settings.face_models)), settings.face)
+        if settings.weights:
+            self._network = NetworkThread(partial(load_runner, settings.weights, settings.device))
+            self._resources.callback(self._network.close)
+        self.recording = Recording(SKIN if self._tracker else WHOLE, self._network)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def frames(self, ahead: int = 4) -> Iterator[TimedFrame]:
+        for frame in self._resources.enter_context(closing(read_ahead(self.footage, ahead))):
+            if 0 < (step_s := frame.time_s - self.time_s) <= MAX_BRIDGED_S:
+                self._steps_ms[round(1000 * step_s)] += 1
+            self.time_s = frame.time_s
+            yield frame
+
+    def record(self, frames: Iterable[TimedFrame]) -> Iterator[Crop]:
+        """Add `frames` to the recording, and pass on their crops."""
+        if self._tracker:
+            crops = face_crops(track(frames, self._tracker))
+        else:
+            region = self._settings.region
+            crops = region_crops(frames, region if isinstance(region, Box) else None, self.footage.name)
+        for crop in resample(crops):
+            self.recording.add(crop)
+            yield crop
+
+    def wait_for_network(self) -> None:
+        if self._network:
+            self._network.wait_until_loaded()
+
+    def require_enough(self) -> None:
+        """After the last frame, refuse a source that cannot be measured at all."""
+        self.wait_for_network()
+        name, face, length_s = self.footage.name, self._settings.face, self.time_s + 1 / max(self._fps, 6)
+        if length_s < MIN_SECONDS - 0.01:
+            notes = "".join(f" {warning}" for warning in self.footage.warnings)
+            raise InputError(
+                f"{name} is too short: {length_s:.1f} s. A pulse needs {MIN_SECONDS} s, and 20 s is better.{notes}"
+            )
+        if self.recording.spans_s:
+            return
+        if self._tracker is None:
+            raise InputError(f"The region is black throughout {name}.")
+        if face and (most := self._tracker.most_faces) in range(1, face):
+            raise InputError(f"There is no face number {face} in {name}: at most {most} are seen together.")
+        raise InputError(
+            f"No face was found in {name}. It must be upright, lit, and at least a fifteenth of the frame's long side "
+            "across. For a smaller face or a patch of skin, give --region."
+        )
+
+    def analyse(self, since_s: float = 0) -> Analysis:
+        warnings = [*self.footage.warnings, *(self._tracker.warnings[:5] if self._tracker else ())]
+        video = Circumstances((since_s, self.time_s), self._fps, self.footage.bits_per_pixel, warnings)
+        return analyse(self.recording.runs(), self._settings.chosen_method, video)
+
+    @property
+    def _fps(self) -> float:
+        """Outside of gaps."""
+        return 1000 * self._steps_ms.total() / (sum(step * count for step, count in self._steps_ms.items()) or 1)

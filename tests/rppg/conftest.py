@@ -1,0 +1,52 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.generated_pulses import beats, frame_times_s, painted_portraits, write_video
+from rppg.faces.models import load_face_models
+from rppg.network.factorizephys import FactorizePhys
+from rppg.network.weights import RELEASED_NAMES
+from vision import InputError
+
+BPM = 77.0
+
+
+def portraits(times_s, bpm=BPM, **options):
+    return np.stack(list(painted_portraits(0.006 * beats(times_s, bpm), **options)))
+
+
+def patch(times_s, bpm=BPM, seed=0):
+    """Skin alone, which needs no face models."""
+    return portraits(times_s, bpm, side=48, seed=seed)[:, 24:32, 18:30].copy()
+
+
+def released_layout(network):
+    return {f"module.{theirs}": network.state_dict()[ours] for theirs, ours in RELEASED_NAMES.items()}
+
+
+@pytest.fixture(scope="session")
+def face_models():
+    try:
+        return load_face_models()
+    except InputError as error:
+        (pytest.fail if os.environ.get("TRIFOCAL_REQUIRE_TEST_DATA") == "1" else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def face_video(tmp_path_factory, face_models):
+    times_s = frame_times_s(8, 15)
+    return write_video(tmp_path_factory.mktemp("face") / "face.mkv", portraits(times_s), times_s)
+
+
+@pytest.fixture(scope="session")
+def patch_video(tmp_path_factory):
+    times_s = frame_times_s(12)
+    return write_video(tmp_path_factory.mktemp("patch") / "patch.mkv", patch(times_s), times_s)
+
+
+@pytest.fixture
+def random_weights(tmp_path):
+    torch.save(released_layout(FactorizePhys()), tmp_path / "random.pth")
+    return tmp_path / "random.pth"

@@ -1,0 +1,53 @@
+"""Web pages that are one file and fetch nothing. Every text that goes in is escaped here."""
+
+import base64
+import io
+from collections.abc import Iterable, Sequence
+from html import escape
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from vision.io.atomic import write_text
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
+table { border-collapse: collapse } td, th { padding: .3rem 1rem; border-bottom: 1px solid #ddd; text-align: right }
+td:first-child, th:first-child { text-align: left; padding-left: 0 } img { max-width: 100% } figure { margin: 1rem 0 }
+.pixels img { width: 100%; image-rendering: pixelated } figcaption { color: #666 } h1 { overflow-wrap: anywhere }
+pre { background: #f5f5f5; padding: 1rem; overflow: auto }
+"""
+
+
+def write_page(path: Path, title: str, parts: Iterable[str]) -> None:
+    """`parts` come from this module's other functions."""
+    head = (
+        f'<!doctype html><html lang="en"><meta charset="utf-8">{element("title", title)}'
+        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
+    )
+    write_text(path, "\n".join([head, element("h1", title), *parts, "</html>\n"]))
+
+
+def element(tag: str, text: str) -> str:
+    return f"<{tag}>{escape(text)}</{tag}>"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header."""
+    lines = ("".join(element("td" if index else "th", cell) for cell in row) for index, row in enumerate(rows))
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+
+
+def folded(summary: str, text: str) -> str:
+    return f"<details>{element('summary', summary)}{element('pre', text)}</details>"
+
+
+def picture(png: bytes, caption: str, *, style: str = "pixels") -> str:
+    image = f'<img alt="{escape(caption)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    return f'<figure class="{style}">{image}{element("figcaption", caption)}</figure>'
+
+
+def plot(figure: Figure, caption: str) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    return picture(buffer.getvalue(), caption, style="plot")

@@ -1,0 +1,97 @@
+"""Tables of numbers in text files, as programs and spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vision.errors import InputError, first_line, name_some
+from vision.io.text import read_text
+
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+"""In order of preference, as a comma may also be a decimal mark."""
+_SAMPLED_ROWS = 200
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    names: list[str]
+    """In lower case. Empty if the file has no header."""
+    rows: list[Row]
+
+    def column(self, name: str) -> NDArray[np.float64]:
+        if name not in self.names:
+            found = f"Its columns are {name_some(self.names)}" if self.names else "It has no header"
+            raise InputError(f"{self.path} has no column named {name!r}. {found}.")
+        position = self.names.index(name)
+        values = []
+        for line, cells in self.rows:
+            text = cells[position] if position < len(cells) else ""
+            if (value := _number(text)) is None:
+                raise InputError(f"{self.path}, line {line}: {name} is {text!r}, which is not a plain number.")
+            values.append(value)
+        return np.array(values)
+
+
+def read_table(path: Path) -> Table:
+    """Any common separator and decimal mark will do. Blank rows, comments and titles above the header are left out."""
+    text = read_text(path)
+    try:
+        rows = max((_split(text, separator) for separator in _SEPARATORS), key=_fit)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table of text ({first_line(error)}).") from error
+    if (start := _first_data_row(rows)) is None:
+        raise InputError(f"{path} has no rows of numbers.")
+    header = rows[start - 1].cells if start else []
+    width = len(rows[start].cells) if header[:1] == ["#"] else 0  # NumPy writes its header as a comment.
+    body = [row for row in rows[start:] if row.cells != header and not row.cells[0].startswith("#")]
+    return Table(path, [name.lstrip("# ").lower() for name in header[-width:]], body)
+
+
+def _split(text: str, separator: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows = (Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    return [row for row in rows if any(row.cells)]
+
+
+def _fit(rows: list[Row]) -> tuple[bool, int]:
+    """Whether a separator cuts the header into several names, and how many rows it cuts alike."""
+    if (start := _first_data_row(rows)) is None:
+        return False, 0
+    shape = _shape(rows[start])
+    named = start > 0 and len(rows[start - 1].cells) == len(shape) > 1
+    return named, sum(_shape(row) == shape for row in rows[:_SAMPLED_ROWS])
+
+
+def _first_data_row(rows: list[Row]) -> int | None:
+    shapes = [_shape(row) for row in rows[:_SAMPLED_ROWS]]
+    commonest = Counter(filter(any, reversed(shapes))).most_common(1)
+    return shapes.index(commonest[0][0]) if commonest else None
+
+
+def _shape(row: Row) -> tuple[bool, ...]:
+    return tuple(_number(cell) is not None for cell in row.cells)
+
+
+def _number(text: str) -> float | None:
+    if not _NUMBER.fullmatch(text):
+        return None
+    try:
+        value = float(text.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
