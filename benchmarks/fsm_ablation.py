@@ -93,7 +93,8 @@ def real_cases(folder: Path) -> Iterator[Case]:
     """The views that `fsm evaluate --square --size 128` scores."""
     for source in find_captures(folder):
         capture = source.load()
-        yield as_case(*map(read_views, choose_views(capture, Protocol())), capture.dynamic)
+        inputs, targets = choose_views(capture, Protocol())
+        yield as_case(read_views(inputs), read_views(targets), capture.dynamic)
 
 
 def read_views(frames: list[Frame]) -> RawViews:

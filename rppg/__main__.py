@@ -24,7 +24,6 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _measure(command: argparse.ArgumentParser) -> None:
     command.add_argument("video", type=user_path, metavar="VIDEO", help="a video file, or a folder of numbered images")
-    command.add_argument("--fps", type=finite_float, metavar="N", help="frames a second, in place of the timestamps")
     _add_settings(command)
     outputs = command.add_argument_group("outputs")
     outputs.add_argument("--json", action="store_true", help="print one JSON object")
@@ -38,11 +37,12 @@ def _live(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "source", nargs="?", default="0", metavar="SOURCE", help="a camera's number (0), or a video to play as one"
     )
-    command.add_argument("--seconds", type=positive_int, metavar="N", help="stop after N seconds, and not at Ctrl-C")
+    command.add_argument("--seconds", type=positive_int, metavar="N", help="stop after N seconds (at Ctrl-C)")
     _add_settings(command)
 
 
 def _add_settings(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--fps", type=finite_float, metavar="N", help="frames a second, in place of a file's own")
     command.add_argument("--method", choices=METHODS, help="how to get the pulse from the skin (pos)")
     command.add_argument("--weights", type=user_path, metavar="FILE", help="FactorizePhys's .pth or .safetensors file")
     command.add_argument("--face", type=positive_int, metavar="N", help="the Nth face from the left (the largest)")

@@ -12,6 +12,7 @@ from rppg.canonical.template import FPS
 from rppg.measurement import Hrv, Measurement, Window
 from rppg.pulse.advice import MIN_FPS, explain
 from rppg.pulse.estimate import Estimate, estimate
+from rppg.pulse.impostors import lit_backdrop
 from rppg.pulse.rates import windows_of
 from rppg.pulse.verdict import Verdict, judge, window_shares_s
 from rppg.recording import Run
@@ -25,6 +26,7 @@ class Circumstances(NamedTuple):
 
     span_s: tuple[float, float]
     fps: float
+    """Counting only frames that differ from the one before."""
     bits_per_pixel: float | None = None
     warnings: Sequence[str] = ()
 
@@ -37,12 +39,12 @@ class Analysis(NamedTuple):
 def analyse(runs: Sequence[Run], method: str, video: Circumstances) -> Analysis:
     estimates = [estimate(run, method) for run in runs]
     reliable, cause = judge(estimates) if estimates else Verdict(np.zeros(0, bool), "gaps")
-    if video.fps < MIN_FPS:
+    if cause is None and video.fps < MIN_FPS:
         reliable, cause = np.zeros_like(reliable), "slow"
     gaps_s, warnings = _gaps_s(runs, video.span_s), list(video.warnings)
     if gaps_s and runs:
         stretches = [f"{start:.1f} to {end:.1f} s" for start, end in gaps_s]
-        warnings.append(f"Left out {name_some(stretches)}, where the skin is not in view for long enough.")
+        warnings.append(f"Left out {name_some(stretches)}, with no frames, or no face for long enough.")
 
     bpm = snr_db = None
     if estimates:
@@ -52,12 +54,14 @@ def analyse(runs: Sequence[Run], method: str, video: Circumstances) -> Analysis:
             bpm = float(np.average(np.concatenate([each.rates_bpm for each in estimates]), weights=weights))
     if cause is None and reliable.mean() < 0.5:
         warnings.append(f"The rate is that of {reliable.sum()} windows. The other {(~reliable).sum()} are unreliable.")
+    if cause is None and all(lit_backdrop(run) is None for run in runs):
+        warnings.append("Too little background is in view to rule out a light whose colour flickers at this rate.")
     masks = np.split(reliable, np.cumsum([len(each.rates_bpm) for each in estimates]))
     judged = list(zip(estimates, masks, strict=False))
     measurement = Measurement(
         bpm=bpm,
         reliable=cause is None,
-        reason=cause and explain(cause, runs, video.bits_per_pixel),
+        reason=cause and explain(cause, runs, video.fps, video.bits_per_pixel),
         snr_db=snr_db,
         method=method,
         windows=[window for pair in judged for window in _windows(*pair)],

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from tqdm import tqdm
 
 from rppg.analysis import Analysis
@@ -14,7 +14,8 @@ from rppg.canonical.crops import Box, Crop
 from rppg.measurement import Measurement
 from rppg.session import Session, Settings
 from vision.errors import InputError
-from vision.io.footage import Footage, FrameArray, TimedFrame, open_footage
+from vision.io.footage import Footage, FrameArray, TimedFrame
+from vision.io.opening import open_footage
 
 _BAR = "{l_bar}{bar}| {n:.0f}/{total:.0f} s of video [{elapsed}<{remaining}]"
 
@@ -50,7 +51,7 @@ def measure(
         vision.InputError: The video cannot be read, is under 5 s long, or shows no face.
     """
     if not isinstance(video, str | os.PathLike):
-        footage: Footage = FrameArray(np.asarray(video), fps, None if times_s is None else np.asarray(times_s, float))
+        footage: Footage = FrameArray(_stacked(video), fps, None if times_s is None else np.asarray(times_s, float))
     elif times_s is None:
         footage = open_footage(Path(video).expanduser(), fps)
     else:
@@ -68,6 +69,13 @@ def measure_footage(footage: Footage, settings: Settings, watch: Callable[[Crop]
                 watch(crop)
         session.require_enough()
         return session.analyse()
+
+
+def _stacked(frames: ArrayLike) -> NDArray[np.generic]:
+    try:
+        return np.asarray(frames)
+    except ValueError as error:
+        raise InputError("The frames differ in size. Give an array of shape (time, height, width, 3).") from error
 
 
 def _with_progress(frames: Iterable[TimedFrame], duration_s: float | None) -> Iterator[TimedFrame]:

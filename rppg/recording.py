@@ -54,7 +54,7 @@ class Recording:
     def __init__(self, patches: Sequence[Patch], network: NetworkThread | None) -> None:
         masks = np.zeros((len(patches), SIDE, SIDE), np.float32)
         for mask, patch in zip(masks, patches, strict=True):
-            mask[patch.index] = 1
+            mask[patch.top : patch.bottom, patch.left : patch.right] = 1
         self._areas = masks.sum(axis=(1, 2))
         self._means = masks.reshape(len(patches), -1) / self._areas[:, None]
         self._facing = self._means @ lambertian_weights(_YAWS_DEG).reshape(len(_YAWS_DEG), -1).T
@@ -65,7 +65,7 @@ class Recording:
         if not self._buffers or crop.time_s - self._buffers[-1].end_s > 1.5 / FPS:
             if self._buffers:
                 self._buffers[-1].finish()
-            self._buffers.append(_Buffer(self._network and ChunkedWave(self._network)))
+            self._buffers.append(_Buffer(ChunkedWave(self._network) if self._network else None))
         self._buffers[-1].add(crop, self._means @ crop.face.reshape(-1, 3))
 
     def forget_before(self, time_s: float) -> None:

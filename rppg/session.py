@@ -56,7 +56,7 @@ class Settings:
 
 class Session:
     def __init__(self, footage: Footage, settings: Settings) -> None:
-        self.footage, self.time_s = footage, 0.0
+        self.footage, self.time_s, self._last_step_s = footage, 0.0, 0.0
         self._settings, self._resources = settings, ExitStack()
         self._steps_ms: Counter[int] = Counter()
         self._tracker = self._network = None
@@ -74,10 +74,15 @@ class Session:
         self._resources.close()
 
     def frames(self, ahead: int = 4) -> Iterator[TimedFrame]:
+        shown, shown_s = b"", 0.0
         for frame in self._resources.enter_context(closing(read_ahead(self.footage, ahead))):
-            if 0 < (step_s := frame.time_s - self.time_s) <= MAX_BRIDGED_S:
-                self._steps_ms[round(1000 * step_s)] += 1
-            self.time_s = frame.time_s
+            # Screen recordings repeat frames, which then add nothing to the frame rate.
+            stride = max(1, len(frame.pixels) // 48)
+            if (sample := frame.pixels[::stride, ::stride].tobytes()) != shown:
+                if 0 < (step_s := frame.time_s - shown_s) <= MAX_BRIDGED_S:
+                    self._steps_ms[round(1000 * step_s)] += 1
+                shown, shown_s = sample, frame.time_s
+            self._last_step_s, self.time_s = frame.time_s - self.time_s, frame.time_s
             yield frame
 
     def record(self, frames: Iterable[TimedFrame]) -> Iterator[Crop]:
@@ -98,7 +103,9 @@ class Session:
     def require_enough(self) -> None:
         """After the last frame, refuse a source that cannot be measured at all."""
         self.wait_for_network()
-        name, face, length_s = self.footage.name, self._settings.face, self.time_s + 1 / max(self._fps, 6)
+        name, face, length_s = self.footage.name, self._settings.face, self.time_s + min(self._last_step_s, 1 / 6)
+        if not self.time_s:
+            raise InputError(f"{name} is a single picture. A pulse needs a video of {MIN_SECONDS} s or more.")
         if length_s < MIN_SECONDS - 0.01:
             notes = "".join(f" {warning}" for warning in self.footage.warnings)
             raise InputError(
@@ -116,9 +123,12 @@ class Session:
         )
 
     def analyse(self, since_s: float = 0) -> Analysis:
-        warnings = [*self.footage.warnings, *(self._tracker.warnings[:5] if self._tracker else ())]
-        video = Circumstances((since_s, self.time_s), self._fps, self.footage.bits_per_pixel, warnings)
+        video = Circumstances((since_s, self.time_s), self._fps, self.footage.bits_per_pixel, self.warnings)
         return analyse(self.recording.runs(), self._settings.chosen_method, video)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.footage.warnings, *(self._tracker.warnings[:5] if self._tracker else ())]
 
     @property
     def _fps(self) -> float:

@@ -15,8 +15,6 @@ from fsm.pixels import to_pixels
 from fsm.training.samples import RawSample, RawViews, Sample, SampleMaker, cropped_intrinsics
 
 _DYNAMIC_SHARE = 0.3
-_FEW_SOURCES_SHARE = 0.15
-"""Of training samples, in which only a few neighbouring inputs can be swept and the memory has to supply the rest."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class GeneratedScenes:
         if not maker.training:
             ranges = find_sweep_ranges(lambda view: to_pixels(images[view]), *inputs[1:3], maker.size_hw)
             return raw._replace(sweep_ranges=ranges)
-        kept = int(rng.integers(2, 5)) if rng.random() < _FEW_SOURCES_SHARE else count
+        kept = int(rng.integers(2, 5)) if rng.random() < maker.sampling.few_sources_share else count
         return raw._replace(
             sweep_ranges=_noisy_ranges(seen.inverse_depths, intrinsics_px[:count], rng),
             sweepable=torch.arange(count) >= count - kept,

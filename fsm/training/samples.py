@@ -25,6 +25,8 @@ class ViewSampling:
         targets: Other views, to be predicted.
         window: Both are drawn from this many consecutive frames of a capture.
         target_crop: In training, predict only a random square of this side from each target.
+        few_sources_share: In this share of generated training samples, the guided decoder may sweep only the last
+            few inputs, and the memory has to supply the rest.
         normalize_with_targets: In training, fit the coordinates to inputs and targets together, as the authors do.
             Validation and inference always fit them to the inputs alone.
     """
@@ -33,10 +35,12 @@ class ViewSampling:
     targets: int = 4
     window: int = 128
     target_crop: int | None = None
+    few_sources_share: float = 0.15
     normalize_with_targets: bool = False
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "inputs", "targets")
+        require_at_least(self, 0, "few_sources_share")
         require_at_least(self, 2, "window")
         require_at_least(self, 4, "target_crop")
 

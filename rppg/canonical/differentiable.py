@@ -21,4 +21,5 @@ def lambertian_weights(yaw_deg: Float[Tensor, " *batch"]) -> Float[Tensor, "*bat
     """The twin of `template.lambertian_weights`. A yaw that is not finite counts as frontal."""
     yaw = torch.deg2rad(torch.where(yaw_deg.isfinite(), yaw_deg, 0))[..., None, None]
     across, outward = torch.from_numpy(NORMALS_XZ).to(yaw)
-    return (outward * yaw.cos() - across * yaw.sin()).clamp_min(0)
+    weights: Tensor = (outward * yaw.cos() - across * yaw.sin()).clamp_min(0)
+    return weights

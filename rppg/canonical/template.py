@@ -26,10 +26,6 @@ class Patch(NamedTuple):
     left: int
     right: int
 
-    @property
-    def index(self) -> tuple[slice, slice]:
-        return slice(self.top, self.bottom), slice(self.left, self.right)
-
 
 def _with_mirror_images(*patches: Patch) -> tuple[Patch, ...]:
     return *patches, *(Patch(top, bottom, SIDE - right, SIDE - left) for top, bottom, left, right in patches)

@@ -10,7 +10,7 @@ from rppg.outputs import text
 from rppg.outputs.glimpses import Glimpses
 from vision.errors import InputError
 from vision.io.atomic import require_writable, write_text
-from vision.io.footage import open_footage
+from vision.io.opening import open_footage
 
 logger = logging.getLogger(__name__)
 _ENDINGS = {"csv": (".csv", ".txt"), "wave": (".csv", ".txt"), "report": (".html", ".htm"), "overlay": (".mp4",)}

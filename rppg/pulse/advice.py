@@ -20,13 +20,15 @@ _COMPLETE = {
     "movement": "The skin's colour follows a rhythmic movement of the head. Sit still, and stand the camera up.",
     "flicker": "The skin's colour follows a flicker of the light. Use daylight or a steady lamp, away from screens.",
     "keyframes": "The rhythm is that of the video's keyframes. Record at a higher bit rate, and use the original file.",
-    "slow": f"The video has fewer than {MIN_FPS} frames a second. Record at 30, or correct the rate with --fps.",
+    "slow": f"The video has fewer than {MIN_FPS} new frames a second. Record at 30, or correct its timing.",
     "gaps": f"The face is never in view for {MIN_SECONDS} s on end. Keep it in the picture for 20 s.",
 }
 _LOW_BITS_PER_PIXEL = 0.15
 
 
-def explain(cause: str, runs: Sequence[Run], bits_per_pixel: float | None) -> str:
+def explain(cause: str, runs: Sequence[Run], fps: float, bits_per_pixel: float | None) -> str:
+    if runs and all(np.ptp(run.patches, axis=2).max() < 1 for run in runs):
+        return "The video is grey, and a pulse is told from flicker and movement by its colour. Record in colour."
     if cause in _COMPLETE:
         return _COMPLETE[cause]
     brightest = np.median(np.concatenate([run.patches.max(axis=2) for run in runs]))
@@ -39,7 +41,8 @@ def explain(cause: str, runs: Sequence[Run], bits_per_pixel: float | None) -> st
         "The head moves a lot: hold still.": travel_px / eye_span_px / seconds > 0.2,
         "Little light comes from the skin: add light from the front.": brightest < 70,
         "The skin is overexposed: lower the exposure.": brightest > 245,
-        "The face is small: move closer.": eye_span_px < 35,
+        "The face is small: move closer.": eye_span_px < 35 and not np.isnan(runs[0].yaws_deg[0]),
+        "Few frames differ from the one before: record at 30 a second.": fps < MIN_FPS,
         "The video is short: record 20 s or more.": seconds < 15,
     }
     advice = [hint for hint, applies in hints.items() if applies] or [

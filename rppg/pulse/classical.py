@@ -1,6 +1,7 @@
 """The classical methods, each from its paper: mean RGB of shape (time, 3), at `FPS`, to a pulse wave."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
@@ -22,8 +23,8 @@ def pos(colours: Floats) -> Floats:
     """
     box = np.ones(min(_WINDOW, len(colours)))
 
-    def moving_sums(values: Floats, mode: str) -> Floats:
-        return np.apply_along_axis(np.convolve, 0, values, box, mode)
+    def moving_sums(values: Floats, mode: Literal["valid", "full"]) -> Floats:
+        return np.apply_along_axis(lambda column: np.convolve(column, box, mode), 0, values)
 
     means = moving_sums(colours, "valid") / len(box) + _TINY
     products = moving_sums(colours[:, :, None] * colours[:, None], "valid") / len(box)

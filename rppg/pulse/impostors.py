@@ -22,7 +22,10 @@ def follows_movement(run: Run, rates_bpm: Floats) -> NDArray[np.bool_]:
     eye_span = np.median(np.linalg.norm(run.anchors[:, 1] - run.anchors[:, 0], axis=1))
     shifts = run.anchors.mean(axis=1) / eye_span / _MOVEMENT_EYE_SPANS
     movements = [*shifts.T, np.nan_to_num(run.yaws_deg) / _TURN_DEG]
-    return np.any([_has_rhythm(values, rates_bpm / times, times**2) for values in movements for times in (1, 2)], 0)
+    found: NDArray[np.bool_] = np.any(
+        [_has_rhythm(values, rates_bpm / times, times**2) for values in movements for times in (1, 2)], 0
+    )
+    return found
 
 
 def follows_light(run: Run, rates_bpm: Floats) -> NDArray[np.bool_]:
@@ -30,13 +33,18 @@ def follows_light(run: Run, rates_bpm: Floats) -> NDArray[np.bool_]:
     logs = np.log(run.colours)
     colour = amplitudes_at(band_pass(logs @ _REDDENING), rates_bpm)
     flickers = _has_rhythm(logs.mean(axis=1), rates_bpm, _BRIGHTNESS_OVER_COLOUR * np.abs(colour))
-    lit = run.backdrop[:, run.backdrop.mean(axis=0).min(axis=1) > _DARK_LEVEL]
-    if lit.shape[1] < 3:
+    if (lit := lit_backdrop(run)) is None:
         return flickers
     cells = np.stack([amplitudes_at(band_pass(np.log1p(cell) @ _REDDENING), rates_bpm) for cell in lit.swapaxes(0, 1)])
     in_step = np.median((cells * colour.conj()).real, axis=0) > 0.5 * np.abs(colour) ** 2
     either: NDArray[np.bool_] = flickers | in_step
     return either
+
+
+def lit_backdrop(run: Run) -> NDArray[np.float32] | None:
+    """The cells of the background that show the light's colour, if there are enough."""
+    lit = run.backdrop[:, run.backdrop.mean(axis=0).min(axis=1) > _DARK_LEVEL]
+    return lit if lit.shape[1] >= 3 else None
 
 
 def follows_keyframes(run: Run, rates_bpm: Floats) -> NDArray[np.bool_]:

@@ -80,7 +80,8 @@ def peaks_near(spectra: Spectra, rates_bpm: Floats, reach_bpm: float) -> Floats:
     bins = np.where(near(rates_bpm, reach_bpm), spectra.power, 0).argmax(axis=1).clip(1, len(RATES_BPM) - 2)
     before, at, after = (np.log(spectra.power[np.arange(len(bins)), bins + step]) for step in (-1, 0, 1))
     offsets = ((before - after) / (2 * np.minimum(before - 2 * at + after, -1e-12))).clip(-0.5, 0.5)
-    return np.interp(bins + offsets, np.arange(len(RATES_BPM)), RATES_BPM)
+    peaks_bpm: Floats = np.interp(bins + offsets, np.arange(len(RATES_BPM)), RATES_BPM)
+    return peaks_bpm
 
 
 def near(rates_bpm: Floats, reach_bpm: float) -> NDArray[np.bool_]:
@@ -112,5 +113,6 @@ def _tones(length: int) -> NDArray[np.complex128]:
 
 def _hann_tones(length: int, rates_bpm: Floats) -> NDArray[np.complex128]:
     taper = np.hanning(length + 2)[1:-1, None]
-    tones: NDArray[np.complex128] = np.exp(-2j * np.pi * np.arange(length)[:, None] * rates_bpm / (60 * FPS))
-    return tones * (2 * taper / taper.sum())
+    phases = 2 * np.pi * np.arange(length)[:, None] * rates_bpm / (60 * FPS)
+    tones: NDArray[np.complex128] = np.exp(-1j * phases) * (2 * taper / taper.sum())
+    return tones

@@ -16,8 +16,9 @@ def patch_trust(patches: Floats) -> Floats:
     Only the amount of change matters here. Preferring patches that look periodic would find a pulse in noise.
     """
     variances = np.array([band_pass(pos(patch + 1)).var() for patch in patches.swapaxes(0, 1)])
-    trust: Floats = 1 / (np.maximum(variances, np.median(variances)) + 1e-16)
-    return trust / trust.max()
+    usual = np.median(variances) + 1e-16
+    trust: Floats = usual / np.maximum(variances, usual)
+    return trust
 
 
 def skin_colours(patches: Floats, weights: Floats) -> Floats:

@@ -55,4 +55,13 @@ def judge(estimates: Sequence[Estimate]) -> Verdict:
     faults, reliable = [fault(block) for block in blocks], np.zeros_like(good)
     for block, found in zip(blocks, faults, strict=True):
         reliable[block] |= good[block] & (found is None)
+    reliable[reliable] = ~_doubled(rates_bpm[reliable])
     return Verdict(reliable, None if reliable.any() else max(faults, key=faults.count))
+
+
+def _doubled(rates_bpm: Floats) -> NDArray[np.bool_]:
+    """The stretches that begin or end with a leap of an octave, and lie on its upper side."""
+    leaps = np.diff(np.log2(rates_bpm), prepend=np.log2(rates_bpm[:1]))
+    octaves = np.cumsum(np.where(np.abs(np.abs(leaps) - 1) < 0.2, np.sign(leaps), 0))
+    upper: NDArray[np.bool_] = octaves > octaves.min(initial=0)
+    return upper

@@ -13,8 +13,9 @@ from rppg.faces.mesh import Mesh, fit_mesh, run_mesh
 from rppg.faces.smoothing import track
 from rppg.faces.tracker import ModelFinder, Tracker
 from vision import InputError
-from vision.io.footage import TimedFrame, open_footage
+from vision.io.footage import TimedFrame
 from vision.io.images import read_image
+from vision.io.opening import open_footage
 
 
 class Stage:

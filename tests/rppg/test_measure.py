@@ -84,11 +84,8 @@ def test_a_compressed_copy_agrees_or_is_unreliable(tmp_path, name, crf):
     times_s = frame_times_s(12)
     video = write_video(tmp_path / name, portraits(times_s), times_s, "libx264", "yuv420p", crf=crf, g="30")
     result = rppg.measure(video, region=(36, 36, 24, 30))
-    assert (
-        result.bpm == pytest.approx(BPM, abs=1)
-        if result.reliable or crf == "10"
-        else "Record" in result.reason or "compressed" in result.reason
-    )
+    assert result.reliable or crf != "10"
+    assert result.bpm in (None, pytest.approx(BPM, abs=1))
 
 
 def test_a_covered_lens_is_a_gap(face_models):
@@ -213,3 +210,8 @@ def test_real_clips(third_party, face_models, name, bpm):
 def test_a_real_face_with_the_released_weights(third_party, face_models):
     weights = third_party("rppg/models/PURE_FactorizePhys_FSAM_Res.safetensors")
     assert rppg.measure(third_party("rppg/data/no_truth/evm_face.mp4"), weights=weights).bpm == pytest.approx(53, abs=1)
+
+
+def test_repeated_frames_do_not_pass_for_a_high_frame_rate():
+    frames = patch(frame_times_s(15, 5), bpm=170).repeat(6, axis=0)
+    assert "fewer than 7 new frames" in rppg.measure(frames, fps=30, region="full").reason

@@ -177,3 +177,28 @@ def test_beats_of_a_contact_sensor(third_party):
     wave = np.loadtxt(third_party("rppg/data/ppg/heartpy_data.csv"))
     intervals_ms = intervals_of(beat_times_s(wave - wave.mean(), 58.2, fps=100)).intervals_ms
     assert 60_000 / np.median(intervals_ms) == pytest.approx(58.8, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("start_bpm", "end_bpm", "harmonics"),
+    [(70, 70, (0.3, 1.4)), (70, 70, (0.3, 4)), (130, 70, (1.3, 1.3)), (60, 120, (0.8, 0.8))],
+)
+def test_no_window_of_a_long_clip_is_doubled_or_halved(rng, start_bpm, end_bpm, harmonics):
+    times_s = frame_times_s(90)
+    rates_bpm = np.linspace(start_bpm, end_bpm, len(times_s))
+    result = measured(skin_run(rng, 0.003 * beats(times_s, rates_bpm, np.where(times_s < 55, *harmonics))))
+    errors = [each.bpm - np.interp(each.time_s, times_s, rates_bpm) for each in result.windows if each.reliable]
+    assert len(errors) > 30
+    assert np.abs(errors).max() < 2
+
+
+@pytest.mark.parametrize("bpm", [33, 36, 38])
+def test_a_pulse_below_the_band_is_not_reported_at_double(rng, bpm):
+    assert "outside 40 to 200" in measured(skin_run(rng, 0.004 * beats(TIMES_S, bpm, 0.5))).reason
+
+
+def test_grey_video_and_a_missing_background_are_named(rng):
+    run = skin_run(rng, 0.003 * beats(TIMES_S, 70))
+    assert "grey" in measured(replace(run, patches=run.patches[..., [1, 1, 1]])).reason
+    assert measured(run).warnings == []
+    assert "background" in measured(replace(run, backdrop=run.backdrop[:, :0])).warnings[0]

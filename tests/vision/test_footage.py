@@ -8,9 +8,10 @@ import pytest
 from benchmarks.generated_pulses import frame_times_s, write_video
 from vision import InputError
 from vision.background import read_ahead
-from vision.io.footage import FrameArray, levels, open_footage
+from vision.io.footage import FrameArray, levels
 from vision.io.images import encode_png
 from vision.io.live import Camera
+from vision.io.opening import open_footage
 from vision.io.tables import read_table
 
 
@@ -121,6 +122,7 @@ def test_a_folder_is_timed_by_nanoseconds_in_its_names(tmp_path):
         "frame,timestamp\n0,100.5\n1,100.55\n2,100.625\n",
         "\ufeffFrame;Timestamp\r\n0;100,5\r\n\r\n1;100,55\r\n;\r\n2;100,625",
         'Recording,2024\nExported by a tool\n\n"timestamp","frame"\n"100,5",0\n"100,55",1\n"100,625",2\n',
+        "frame;timestamp\n-;[s]\n0;1.100,5\n1;1.100,55\n2;1.100,625\n",
         "# frame timestamp\n0   100.5\n1   1.0055e2\n2   100.625\n",
         "frame\ttimestamp\tnote\n0\t100.5\ta\n1\t100.55\t\n2\t100.625\tc\n",
     ],
@@ -132,8 +134,8 @@ def test_a_folder_is_timed_by_its_table_however_that_was_saved(tmp_path, text):
 
 
 def test_a_bad_table_names_its_line_or_column(tmp_path):
-    (tmp_path / "a.csv").write_text("frame,timestamp\n0,1.5\n1,soon\n2,1.7\n")
-    with pytest.raises(InputError, match="line 3: timestamp is 'soon'"):
+    (tmp_path / "a.csv").write_text("frame,timestamp\n0,soon\n1,1.6\n2,1.7\n")
+    with pytest.raises(InputError, match="line 2: timestamp is 'soon'"):
         read_table(tmp_path / "a.csv").column("timestamp")
     with pytest.raises(InputError, match="columns are frame, timestamp"):
         read_table(tmp_path / "a.csv").column("time")
@@ -169,3 +171,33 @@ def test_reading_ahead_passes_errors_on_and_ends_its_thread():
     assert next(endless) == 0
     endless.close()
     assert threading.active_count() == before
+
+
+def test_b_frames_in_an_avi_keep_their_order_and_times(tmp_path):
+    with av.open(str(tmp_path / "a.avi"), "w") as container:
+        stream = container.add_stream("libx264", rate=25, width=16, height=16, options={"bf": "3", "b_strategy": "0"})
+        for pixels in counting(40) * 5:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        container.mux(stream.encode())
+    footage = open_footage(tmp_path / "a.avi")
+    assert times_of(footage) == pytest.approx(np.arange(40) / 25)
+    assert footage.warnings == []
+
+
+def test_joined_clips_play_on_and_blame_no_header(tmp_path):
+    part = write_video(tmp_path / "a.ts", counting(90), frame_times_s(3), "libx264", "yuv420p").read_bytes()
+    (tmp_path / "b.ts").write_bytes(2 * part)
+    footage = open_footage(tmp_path / "b.ts")
+    assert times_of(footage)[-1] == pytest.approx(6.93, abs=0.05)
+    assert not any("header" in text or "cut short" in text for text in footage.warnings)
+
+
+def test_a_folders_names_cannot_silently_change_its_length_or_order(tmp_path):
+    folder = write_images(tmp_path / "a", ["0.033", "0.067", "0.1", "0.133"], "{}.png")
+    footage = open_footage(folder, fps=30)
+    assert [frame.pixels[0, 0, 0] for frame in footage] == [0, 1, 2, 3]
+    assert "steps of 1" in footage.warnings[0]
+    for image in list(folder.iterdir()):
+        image.with_stem(f"{image.stem} copy").write_bytes(image.read_bytes())
+    with pytest.raises(InputError, match="more than one series"):
+        open_footage(folder, fps=30)

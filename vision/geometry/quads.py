@@ -48,7 +48,8 @@ class QuadWarp:
     def outline(self, image_from_template: Floats) -> Floats:
         """Where the template's corners are in the image."""
         corners = image_from_template @ self._corners
-        return (corners[:2] / corners[2]).T
+        outline: Floats = (corners[:2] / corners[2]).T
+        return outline
 
     def warp(self, image: NDArray[np.generic], image_from_template: Floats, shrink: int = 1) -> NDArray[np.float32]:
         """`shrink` first averages squares of that many pixels a side, where samples would otherwise skip pixels."""

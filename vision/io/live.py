@@ -28,7 +28,6 @@ class Camera(Footage):
             while (result := device.read())[0]:
                 arrival_s = time.perf_counter()
                 yield TimedFrame(np.asarray(cv2.cvtColor(result[1], cv2.COLOR_BGR2RGB), np.uint8), arrival_s)
-            self.warnings.append(f"No more frames came from {self.name}.")
         finally:
             device.release()
 
@@ -43,4 +42,3 @@ class Played(Footage):
         for frame in self._recording:
             time.sleep(max(0, start_s + frame.time_s - time.monotonic()))
             yield frame
-        self.warnings += self._recording.warnings

@@ -18,6 +18,9 @@ from vision.io.text import read_text
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 """In order of preference, as a comma may also be a decimal mark."""
 _SAMPLED_ROWS = 200
+_UNIT = re.compile(r"|-|m?s|\(.*\)|\[.*\]")
+_GROUPED = re.compile(r"[-+−]?\d{1,3}([,.\u00a0\u202f])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
+"""Thousands marks are told from a decimal mark only when there are both."""
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
@@ -56,7 +59,8 @@ def read_table(path: Path) -> Table:
         raise InputError(f"{path} is not a table of text ({first_line(error)}).") from error
     if (start := _first_data_row(rows)) is None:
         raise InputError(f"{path} has no rows of numbers.")
-    header = rows[start - 1].cells if start else []
+    above = [row.cells for row in rows[:start] if not all(map(_UNIT.fullmatch, row.cells))]
+    header = above[-1] if above else []
     width = len(rows[start].cells) if header[:1] == ["#"] else 0  # NumPy writes its header as a comment.
     body = [row for row in rows[start:] if row.cells != header and not row.cells[0].startswith("#")]
     return Table(path, [name.lstrip("# ").lower() for name in header[-width:]], body)
@@ -80,7 +84,12 @@ def _fit(rows: list[Row]) -> tuple[bool, int]:
 def _first_data_row(rows: list[Row]) -> int | None:
     shapes = [_shape(row) for row in rows[:_SAMPLED_ROWS]]
     commonest = Counter(filter(any, reversed(shapes))).most_common(1)
-    return shapes.index(commonest[0][0]) if commonest else None
+    if not commonest:
+        return None
+    start = shapes.index(commonest[0][0])
+    while start and any(shapes[start - 1]) and len(shapes[start - 1]) == len(shapes[start]):
+        start -= 1  # A first row with a bad cell is no header.
+    return start
 
 
 def _shape(row: Row) -> tuple[bool, ...]:
@@ -88,6 +97,8 @@ def _shape(row: Row) -> tuple[bool, ...]:
 
 
 def _number(text: str) -> float | None:
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
     if not _NUMBER.fullmatch(text):
         return None
     try:

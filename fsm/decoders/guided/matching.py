@@ -46,7 +46,8 @@ def match(
     arrays = (
         tensor.detach().float().contiguous().numpy() for tensor in (images.movedim(2, -1), matrices, weights, places)
     )
-    fill: Callable[..., None] = partial(matching_kernel.fill, *arrays)
+    kernel: Callable[..., None] = matching_kernel.fill
+    fill = partial(kernel, *arrays)
     threads = min(torch.get_num_threads(), height // pool)
     with ThreadPoolExecutor(threads) as workers:
         others = [workers.submit(fill, features, part, threads) for part in range(1, threads)]

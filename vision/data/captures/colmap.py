@@ -12,12 +12,11 @@ import torch
 
 from vision.data.captures import fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
-from vision.data.captures.finder import child, image_folders, visible_entries
+from vision.data.captures.finder import child, image_folders, natural_key, visible_entries
 from vision.data.captures.record import Capture, CaptureSource
 from vision.errors import InputError
 from vision.geometry.lens import distortion_from
 from vision.geometry.poses import pose_from_quaternion
-from vision.io.names import natural_key
 from vision.io.text import read_text
 
 FORMAT = "colmap"

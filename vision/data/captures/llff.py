@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from vision.data.captures import colmap, fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
-from vision.data.captures.finder import child, image_folders, listed_path, visible_entries
+from vision.data.captures.finder import child, image_folders, listed_path, natural_key, visible_entries
 from vision.data.captures.record import Capture, CaptureSource
 from vision.errors import InputError, first_line
 from vision.io.images import IMAGE_SUFFIXES
-from vision.io.names import natural_key
 
 FORMAT = "llff"
 _POSE_FILE = "poses_bounds.npy"
