@@ -1,10 +1,10 @@
 """`python -m fsm`: the flags of each command. The work is in `fsm.commands`, which loads only after parsing."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
 from vision.console import Command, command_parser, finite_float, positive_int, run_chosen, user_path
+from vision.process import run_and_exit
 
 FORMATS = ("fsm", "transforms", "colmap", "llff", "realestate10k", "pixelsplat")
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
@@ -132,4 +132,4 @@ def _add_json(command: argparse.ArgumentParser) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit(main)

@@ -1,11 +1,11 @@
 """`python -m rppg`: the flags of each command. The work is in `rppg.commands`, which loads only after parsing."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
 from rppg.methods import METHODS, NOT_MEDICAL
 from vision.console import Command, command_parser, finite_float, positive_int, run_chosen, user_path
+from vision.process import run_and_exit
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -66,4 +66,4 @@ def _region(text: str) -> str | list[int]:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit(main)

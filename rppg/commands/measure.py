@@ -11,6 +11,7 @@ from rppg.outputs.glimpses import Glimpses
 from vision.errors import InputError
 from vision.io.atomic import require_writable, write_text
 from vision.io.opening import open_footage
+from vision.process import return_large_blocks
 
 logger = logging.getLogger(__name__)
 _ENDINGS = {"csv": (".csv", ".txt"), "wave": (".csv", ".txt"), "report": (".html", ".htm"), "overlay": (".mp4",)}
@@ -19,6 +20,8 @@ _ENDINGS = {"csv": (".csv", ".txt"), "wave": (".csv", ".txt"), "report": (".html
 def run(options: Namespace) -> None:
     settings, footage = settings_from(options), open_footage(options.video, options.fps)
     _check_outputs(options, footage.files)
+    if settings.weights:
+        return_large_blocks()
     glimpses = Glimpses()
     analysis = measure_footage(footage, settings, glimpses.add if options.report or options.overlay else None)
     result = analysis.measurement

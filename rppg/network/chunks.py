@@ -13,7 +13,7 @@ from vision.geometry.quads import Floats
 
 Predictor = Callable[[NDArray[np.float32], Floats], Floats]
 STEPS, OVERLAP = 160, 32
-_MAX_WAITING = 4
+_MAX_WAITING = 2
 
 
 class NetworkThread:
@@ -27,9 +27,13 @@ class NetworkThread:
     def submit(self, crops: list[Crop]) -> Future[Floats]:
         if len(self._waiting) == _MAX_WAITING:
             self._waiting.popleft().result()
-        faces, yaws_deg = np.stack([crop.face for crop in crops]), np.array([crop.yaw_deg for crop in crops])
-        self._waiting.append(self._pool.submit(lambda: self._predictor.result()(faces, yaws_deg)))
+        self._waiting.append(self._pool.submit(self._predict, crops))
         return self._waiting[-1]
+
+    def _predict(self, crops: list[Crop]) -> Floats:
+        # Stacked only now, so that waiting chunks share the crops in which they overlap.
+        predictor = self._predictor.result()
+        return predictor(np.stack([crop.face for crop in crops]), np.array([crop.yaw_deg for crop in crops]))
 
     def wait_until_loaded(self) -> None:
         self._predictor.result()

@@ -11,6 +11,7 @@ from rppg.canonical.template import WEIGHT_FLOOR
 
 Attention = Literal["residual", "plain", "none"]
 _DROPOUT, _FACTORIZATION_STEPS, _EPSILON = 0.1, 3, 1e-6
+_NORM_EPSILON = 1e-5
 
 
 class FactorizePhys(nn.Module):
@@ -42,8 +43,11 @@ class FactorizePhys(nn.Module):
         if weights is not None:
             # Weighting the frames instead would turn the weights' own change, which is head motion, into signal.
             steps = steps * (WEIGHT_FLOOR + (1 - WEIGHT_FLOOR) * weights[:, None, 1:])
-        features: Tensor = self.extractor(_normalize(steps))
-        return features
+        values = _normalize(steps)
+        del steps
+        for block in self.extractor:  # Calling the whole would keep its input alive to the end.
+            values = block(values)
+        return values
 
     def wave(self, features: Float[Tensor, "batch 16 step 13 13"]) -> Float[Tensor, "batch step"]:
         embedding = self.embedder(features)
@@ -103,5 +107,11 @@ def _above_minimum(values: Tensor) -> Tensor:
     return values - values.amin(dim=(1, 2, 3, 4), keepdim=True)
 
 
-def _normalize(values: Tensor) -> Tensor:
-    return F.instance_norm(values, eps=1e-5)
+def _normalize(values: Float[Tensor, "batch channel step height width"]) -> Tensor:
+    """Inference overwrites `values`, and so keeps their layout. That halves the memory which the network needs."""
+    if not torch.is_inference_mode_enabled() or values.dtype != torch.float32:
+        return F.instance_norm(values, eps=_NORM_EPSILON)
+    values -= values.mean(dim=(2, 3, 4), keepdim=True)
+    # Step by step, since one long sum loses digits.
+    squares = torch.linalg.vector_norm(values, dim=(3, 4), keepdim=True).square().sum(dim=2, keepdim=True)
+    return values.mul_((squares / values[0, 0].numel() + _NORM_EPSILON).rsqrt())

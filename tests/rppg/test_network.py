@@ -10,6 +10,7 @@ from rppg.canonical.resampling import resample
 from rppg.faces.smoothing import TrackedFrame
 from rppg.network.chunks import ChunkedWave, NetworkThread
 from rppg.network.factorizephys import FactorizePhys
+from rppg.network.runner import NetworkRunner
 from rppg.network.weights import load_network
 from tests.rppg.conftest import released_layout
 from vision import InputError
@@ -51,6 +52,15 @@ def test_a_clips_wave_does_not_depend_on_its_batch():
 
 
 @torch.no_grad()
+def test_the_runner_gives_the_plain_networks_wave(random_weights):
+    faces = np.random.default_rng(0).uniform(0, 255, (161, 72, 72, 3)).astype(np.float32)
+    frames = torch.tensor(faces).movedim(-1, 0)[None].contiguous()
+    wave = NetworkRunner(random_weights, "cpu")(faces, np.full(len(faces), np.nan))
+    with torch.no_grad():
+        assert_close(torch.from_numpy(wave).float(), load_network(random_weights)(frames)[0], rtol=0, atol=1e-4)
+    assert np.array_equal(faces, frames[0].movedim(0, -1))
+
+
 def test_the_lambertian_weight_turns_no_movement_into_signal():
     still = 255 * torch.rand(1, 3, 1, 72, 72).expand(-1, -1, 4, -1, -1)
     weights = differentiable.lambertian_weights(torch.tensor([[0.0, 20, 40, 60]]))
