@@ -60,7 +60,7 @@ def compare_frames(path: Path, size_hw: tuple[int, int]) -> None:
         "guided": lambda: [scene.render(camera) for camera in cameras],
         "plain": lambda: [plain_sweep(content.sources[0], target, size_hw) for target in targets],
     }
-    guided, plain = (1000 * seconds / len(cameras) for seconds in median_seconds(jobs, repeats=5).values())
+    guided, plain = (1000 * seconds / len(cameras) for seconds in median_seconds(jobs, repeats=9).values())
     print(f"A frame of {size_hw[1]}×{size_hw[0]}: {guided:.0f} ms against the plain sweep's {plain:.0f} ms", end=", ")
     print(f"{guided / plain:.2f}x")
 

@@ -54,7 +54,7 @@ def analyse(runs: Sequence[Run], method: str, video: Circumstances) -> Analysis:
             bpm = float(np.average(np.concatenate([each.rates_bpm for each in estimates]), weights=weights))
     if cause is None and reliable.mean() < 0.5:
         warnings.append(f"The rate is that of {reliable.sum()} windows. The other {(~reliable).sum()} are unreliable.")
-    if cause is None and all(lit_backdrop(run) is None for run in runs):
+    if cause is None and not any(map(lit_backdrop, runs)):
         warnings.append("Too little background is in view to rule out a light whose colour flickers at this rate.")
     masks = np.split(reliable, np.cumsum([len(each.rates_bpm) for each in estimates]))
     judged = list(zip(estimates, masks, strict=False))

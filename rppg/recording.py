@@ -82,7 +82,7 @@ class Recording:
         return [self._run(buffer) for buffer in self._buffers if buffer.count >= _MIN_FRAMES]
 
     def _run(self, buffer: "_Buffer") -> Run:
-        rows = np.array(buffer.values, np.float32).reshape(buffer.count, -1)
+        rows = np.frombuffer(buffer.values, np.float32).reshape(buffer.count, -1)
         head, colours, backdrop = np.split(rows, [10, 10 + 3 * len(self._areas)], axis=1)
         patches, yaws_deg = colours.reshape(len(rows), -1, 3).astype(float), head[:, 0].astype(float)
         facing = np.stack([np.interp(yaws_deg, _YAWS_DEG, row) for row in self._facing], axis=1)

@@ -1,6 +1,7 @@
-"""Matrix products through oneDNN, for inference on a CPU.
+"""Matrix products and 3-D convolutions through oneDNN, for inference on a CPU.
 
-PyTorch sends them to MKL, which leaves AVX-512 unused on AMD processors and is then half as fast.
+PyTorch sends products to MKL, which leaves AVX-512 unused on AMD processors and is then half as fast. It convolves a
+single small volume by unfolding it, which is several times slower.
 """
 
 import platform
@@ -19,7 +20,7 @@ _WORTHWHILE = 2**23
 
 
 def fast_products(like: Tensor) -> AbstractContextManager[object]:
-    """A context that reroutes large products, if `like` is float32 on a CPU and no gradient is wanted."""
+    """A context that reroutes them, if `like` is float32 on a CPU and no gradient is wanted."""
     plain = like.is_cpu and like.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     return _Rerouting() if _AVAILABLE and plain and not torch.is_grad_enabled() else nullcontext()
 
@@ -32,6 +33,9 @@ class _Rerouting(TorchFunctionMode):
             return _linear(*args)
         if func is Tensor.matmul and not kwargs and _is_large_batch(*args):
             return _batched_product(*args)
+        if func is F.conv3d and not kwargs and len(args) == 7:
+            volume, weight, bias, stride, padding, dilation, groups = args
+            return torch.mkldnn_convolution(volume, weight, bias, padding, stride, dilation, groups)
         return func(*args, **(kwargs or {}))
 
 

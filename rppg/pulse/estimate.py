@@ -53,12 +53,7 @@ def estimate(run: Run, method: str) -> Estimate:
 
     # These respond to colour and not to brightness, so their support means that blood may be the cause.
     names = [name for name in ("pos", "chrom", "lgi") if name != method][:2]
-    witnesses = [read_rate(classical_wave(name, run.colours)) for name in names]
-    agreed = np.any(
-        [np.abs(other.rates_bpm / times - rates_bpm) <= _AGREEMENT_BPM for other in witnesses for times in (1, 2, 3)], 0
-    )
-    if run.network_wave is not None:  # A network sees more than they do, so a clear wave needs only a trace in theirs.
-        agreed |= (clarity_db > 7) & np.any([_clarity_db(other.flat, rates_bpm) > -1 for other in witnesses], axis=0)
+    agreed = np.any([_supports(name, run, rates_bpm, clarity_db) for name in names], axis=0)
     doubts = {
         "movement": impostors.follows_movement(run, rates_bpm),
         "flicker": impostors.follows_light(run, rates_bpm),
@@ -69,6 +64,15 @@ def estimate(run: Run, method: str) -> Estimate:
     }
     snr_db = decibels(signal_shares(spectra, rates_bpm))
     return Estimate(run, standardized(wave), spectra, rates_bpm, snr_db, clarity_db, doubts)
+
+
+def _supports(method: str, run: Run, rates_bpm: Floats, clarity_db: Floats) -> NDArray[np.bool_]:
+    other = read_rate(classical_wave(method, run.colours))
+    misses_bpm = np.abs(other.rates_bpm / np.array([[1], [2], [3]]) - rates_bpm)
+    agreed: NDArray[np.bool_] = misses_bpm.min(axis=0) <= _AGREEMENT_BPM
+    if run.network_wave is not None:  # A network sees more, so its clear wave needs only a trace in the other's.
+        agreed |= (clarity_db > 7) & (_clarity_db(other.flat, rates_bpm) > -1)
+    return agreed
 
 
 def _clarity_db(flat: Spectra, rates_bpm: Floats) -> Floats:

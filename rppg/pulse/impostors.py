@@ -33,18 +33,18 @@ def follows_light(run: Run, rates_bpm: Floats) -> NDArray[np.bool_]:
     logs = np.log(run.colours)
     colour = amplitudes_at(band_pass(logs @ _REDDENING), rates_bpm)
     flickers = _has_rhythm(logs.mean(axis=1), rates_bpm, _BRIGHTNESS_OVER_COLOUR * np.abs(colour))
-    if (lit := lit_backdrop(run)) is None:
+    if not (lit := lit_backdrop(run)):
         return flickers
-    cells = np.stack([amplitudes_at(band_pass(np.log1p(cell) @ _REDDENING), rates_bpm) for cell in lit.swapaxes(0, 1)])
+    cells = np.stack([amplitudes_at(band_pass(np.log1p(cell) @ _REDDENING), rates_bpm) for cell in lit])
     in_step = np.median((cells * colour.conj()).real, axis=0) > 0.5 * np.abs(colour) ** 2
     either: NDArray[np.bool_] = flickers | in_step
     return either
 
 
-def lit_backdrop(run: Run) -> NDArray[np.float32] | None:
+def lit_backdrop(run: Run) -> list[NDArray[np.float32]]:
     """The cells of the background that show the light's colour, if there are enough."""
-    lit = run.backdrop[:, run.backdrop.mean(axis=0).min(axis=1) > _DARK_LEVEL]
-    return lit if lit.shape[1] >= 3 else None
+    lit = [cell for cell in run.backdrop.swapaxes(0, 1) if cell.mean(axis=0).min() > _DARK_LEVEL]
+    return lit if len(lit) >= 3 else []
 
 
 def follows_keyframes(run: Run, rates_bpm: Floats) -> NDArray[np.bool_]:

@@ -11,8 +11,10 @@ from torch.utils.data import default_collate
 from fsm.decoders.guided import matching, warping
 from fsm.decoders.guided.fine import draw_places
 from fsm.decoders.guided.guides import nearest_guides
+from fsm.decoders.guided.layers import UNet
 from fsm.decoders.sources import Sources, held_sources
 from fsm.model.config import GuidedConfig
+from fsm.model.onednn import fast_products
 from fsm.model.views import Cameras
 from fsm.training import ViewSampling, scene_data
 from fsm.training.losses import guided_loss
@@ -152,3 +154,10 @@ def test_a_few_steps_lower_the_loss(device, autocast, batch):
         optimizer.zero_grad()
         losses.append(loss.item())
     assert losses[-1] < losses[0] - 0.05
+
+
+def test_volumes_through_onednn_match_pytorchs_own():
+    network, volume = UNet(3, (4, 8, 12)), torch.randn(1, 4, 8, 12, 16)
+    with torch.no_grad(), fast_products(volume):
+        rerouted = network(volume)
+    assert_close(rerouted, network(volume), atol=1e-5, rtol=0)

@@ -11,6 +11,7 @@ from fsm.decoders.guided.layers import UNet, activate, blur, squash, starting_sm
 from fsm.decoders.guided.matching import COLOUR, COLOUR_COSTS, match, with_detail
 from fsm.decoders.guided.matching_kernel import FEATURES
 from fsm.decoders.guided.recall import Recalled
+from fsm.model.onednn import fast_products
 
 _WIDTHS = (16, 32, 48)
 
@@ -50,7 +51,9 @@ class CoarseSweep(nn.Module):
         volume = torch.cat(
             [features - 0.5, torch.stack(torch.broadcast_tensors(*context)).movedim(0, -1).contiguous()], -1
         )
-        logits = self.to_logit(self.unet(activate(self.embed(volume)).movedim(-1, 1)).movedim(1, -1))[..., 0].float()
+        with fast_products(volume):
+            mixed = self.unet(activate(self.embed(volume)).movedim(-1, 1))
+        logits = self.to_logit(mixed.movedim(1, -1))[..., 0].float()
 
         log_odds = (4 * logits - 4 * context[0]).log_softmax(dim=-1)
         odds = log_odds.exp()
