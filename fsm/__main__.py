@@ -69,7 +69,7 @@ def _render(command: argparse.ArgumentParser) -> None:
     command.add_argument("--depth", action="store_true", help="draw depth; a folder also gets its values as .npy files")
     command.add_argument("--frames", type=positive_int, metavar="N", help="length of the path (120)")
     command.add_argument("--fps", type=finite_float, default=30, metavar="N", help="frames a second (30)")
-    command.add_argument("--overwrite", action="store_true", help="replace the numbered files of a folder")
+    command.add_argument("--overwrite", action="store_true", help="replace an earlier render in the folder")
     _add_device(command)
 
 

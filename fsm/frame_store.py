@@ -1,6 +1,7 @@
 """A scene's source images, kept on disk as one archive of PNG files, with a bounded cache in front."""
 
 import hashlib
+import re
 import shutil
 import tempfile
 import threading
@@ -20,7 +21,7 @@ from vision.errors import InputError, first_line
 from vision.io.atomic import atomic_file
 from vision.io.images import Pixels, encode_png, read_image
 
-FILE_PATTERN = "frames-*.zip"
+FILE_NAME = re.compile(r"frames-[0-9a-f]{12}\.zip")
 _CACHED_BYTES = 256 * 2**20
 
 
@@ -60,7 +61,7 @@ class FrameStore:
     def file_name(self) -> str:
         """Follows the content, so that saving over a scene leaves the old one whole until the new one is."""
         checksums = repr([entry.CRC for entry in self._archive.infolist()]).encode()
-        return FILE_PATTERN.replace("*", hashlib.sha256(checksums).hexdigest()[:12])
+        return f"frames-{hashlib.sha256(checksums).hexdigest()[:12]}.zip"
 
     def save(self, folder: Path) -> None:
         with atomic_file(folder / self.file_name) as temporary, temporary.open("wb") as file:

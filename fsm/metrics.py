@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vision.errors import InputError, first_line
 
-_SSIM_WINDOW = 11
+SSIM_WINDOW = 11
 
 
 def psnr(images: Float[Tensor, "view 3 h w"], truths: Float[Tensor, "view 3 h w"]) -> Float[Tensor, " view"]:
@@ -20,10 +20,10 @@ def psnr(images: Float[Tensor, "view 3 h w"], truths: Float[Tensor, "view 3 h w"
 
 def ssim(images: Float[Tensor, "view 3 h w"], truths: Float[Tensor, "view 3 h w"]) -> Float[Tensor, " view"]:
     """With an 11-pixel Gaussian window (σ 1.5), where the window fits inside the image."""
-    if min(images.shape[-2:]) < _SSIM_WINDOW:
-        raise InputError(f"SSIM needs images of at least {_SSIM_WINDOW} pixels a side. Choose a larger size.")
+    if min(images.shape[-2:]) < SSIM_WINDOW:
+        raise InputError(f"SSIM needs images of at least {SSIM_WINDOW} pixels a side. Choose a larger size.")
     with torch.autocast(images.device.type, enabled=False):
-        return metrics.ssim(images.float(), truths, _SSIM_WINDOW, padding="valid").mean(dim=(1, 2, 3))
+        return metrics.ssim(images.float(), truths, SSIM_WINDOW, padding="valid").mean(dim=(1, 2, 3))
 
 
 class Lpips:

@@ -116,11 +116,11 @@ class Scene:
             frames = [replace(frame, time=last + 1 + frame.time) for frame in frames]
         if not (new := [frame for frame in frames if frame.time > last]):
             raise InputError(
-                f"{capture} has no frame after the scene's last time, {last:g}. Give new frames later times."
+                f"{capture} has no frame after the scene's last time, {last:.15g}. Give new frames later times."
             )
         if len(new) < len(frames):
             logger.info(
-                "Left out %d frames up to time %g, which the scene already covers.", len(frames) - len(new), last
+                "Left out %d frames up to time %.15g, which the scene already covers.", len(frames) - len(new), last
             )
         self._content = continued(self._content, new)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from fsm.coordinates import Coordinates
 from fsm.decoders.sources import Sources
 from fsm.encoder import KeptViews, Stream
-from fsm.frame_store import FILE_PATTERN, FrameStore
+from fsm.frame_store import FILE_NAME, FrameStore
 from fsm.model.backbone import Memory
 from fsm.model.elastic import ElasticState
 from fsm.model.fast_weights import FastWeights, LayerState
@@ -75,11 +75,20 @@ def save_scene(content: SceneContent, folder: Path) -> None:
         tensors |= _prefixed("kept", {"intrinsics_px": kept.intrinsics_px, "sweep_ranges": kept.sweep_ranges})
         metadata["frames"] = kept.store.file_name
         kept.store.save(folder)
+    replaced = _archive_name(folder)
     SCENE_FORMAT.save(folder / SCENE_FILE, tensors, metadata)
-    for archive in folder.glob(FILE_PATTERN):
-        if archive.name != metadata.get("frames"):
-            with suppress(PermissionError):  # Windows keeps a file that is open.
-                archive.unlink()
+    if replaced and replaced != metadata.get("frames"):
+        with suppress(PermissionError):  # Windows keeps a file that is open.
+            (folder / replaced).unlink(missing_ok=True)
+
+
+def _archive_name(folder: Path) -> str | None:
+    """That of the scene in `folder`, if there is one."""
+    try:
+        name = str(SCENE_FORMAT.load(folder / SCENE_FILE)[1].get("frames"))
+    except (InputError, OSError):
+        return None
+    return name if FILE_NAME.fullmatch(name) else None
 
 
 def load_scene(folder: Path, device: torch.device) -> SceneContent:

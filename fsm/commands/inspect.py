@@ -83,7 +83,7 @@ def _summary(capture: Capture, check: PoseCheck) -> str:
         "Images": name_some([size for size, _ in sizes.most_common()], 3),
         "Lens": f"{' to '.join(map(str, dict.fromkeys((angles[0], angles[-1]))))} degrees across, {lens}",
         "Scene": ("dynamic" if capture.dynamic else "static")
-        + f", {clock} {frames[0].time:.10g} to {frames[-1].time:.10g}",
+        + f", {clock} {frames[0].time:.15g} to {frames[-1].time:.15g}",
         "Poses": _verdict(check),
     }
     return "\n".join(f"{label:8} {value}" for label, value in rows.items())

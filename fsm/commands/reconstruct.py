@@ -24,5 +24,5 @@ def run(options: Namespace) -> None:
         scene.extend(options.capture, format=options.format)
     scene.save(options.out)
     first, last = scene.time_range
-    print(f"Wrote {options.out}: {scene.view_count} views, times {first:.10g} to {last:.10g}.")
+    print(f"Wrote {options.out}: {scene.view_count} views, times {first:.15g} to {last:.15g}.")
     print(f"Next: python -m fsm render {shlex.quote(str(options.out))} --path spiral --out spiral.mp4")

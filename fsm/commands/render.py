@@ -27,7 +27,7 @@ def run(options: Namespace) -> None:
     first, last = scene.time_range
     margin = 0.05 * (last - first)
     if any(camera.time is not None and not first - margin <= camera.time <= last + margin for camera in cameras):
-        logger.warning("Some times lie outside the capture's, which run from %.10g to %.10g.", first, last)
+        logger.warning("Some times lie outside the capture's, which run from %.15g to %.15g.", first, last)
     views = map(scene.render, progress(cameras, "Rendering"))
     if not options.depth:
         frames: Iterator[Pixels | Shown] = (view.image for view in views)

@@ -7,8 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from fsm.coordinates import input_size
 from fsm.decoders.guided.decoder import working_size
+from fsm.metrics import SSIM_WINDOW
 from fsm.model.config import NetworkConfig
 from fsm.scene import usual_size
 from fsm.training.capture_samples import FrameLoader, HeldOutViews, ManyCaptures, OneCapture
@@ -88,10 +91,17 @@ def _one_capture(capture: Capture, maker: SampleMaker, network: NetworkConfig, v
         raise InputError(f"{capture.path} has too few frames to train on and hold some out. It needs at least 4.")
     # With one shape of image there is no need for square crops, and the network sees all that it will be given later.
     size_hw = (working_size if network.is_guided else input_size)(usual_size(train), network)
+    if min(size_hw) < SSIM_WINDOW:
+        raise InputError(
+            f"{capture.path} would be trained on at {size_hw[1]}x{size_hw[0]} pixels, and scores need {SSIM_WINDOW} a "
+            "side. Use larger or squarer images, or a higher resolution."
+        )
     loader = FrameLoader(replace(maker, size_hw=size_hw))
     loader.survey(train)
     validating = replace(loader, maker=replace(loader.maker, training=False))
     held_out = HeldOutViews(validating, train, spread(val, validation_samples), capture.dynamic)
+    for item in range(len(held_out)):  # So that a bad image is found now, and not after the training.
+        held_out.draw(item, np.random.default_rng(item))
     description = (
         f"{capture.path} ({len(train)} views; {len(val)} more for validation and {len(test)} kept for testing)"
     )

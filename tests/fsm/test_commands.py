@@ -148,7 +148,7 @@ def test_lpips_says_what_to_do_without_its_weights(run, truth, weights, tmp_path
         ("render scene --out capture", "not empty"),
         ("render scene --out v.mp4 --device abacus", "cannot be used"),
         ("render scene --out v.mp4 --cameras none.json", "none.json"),
-        ("sample --out capture", "not empty"),
+        ("sample --out scene", "not empty"),
     ],
 )
 def test_bad_input_exits_2_with_the_cause(arguments, cause, run, scene, monkeypatch):
@@ -183,3 +183,25 @@ def test_examples_run(truth, tmp_path, monkeypatch):
         runpy.run_path(str(ROOT / "examples" / script))
     assert len(list(tmp_path.glob("out/*.png"))) == 12
     assert fsm.reconstruct(capture, weights="w.safetensors").view_count == 8
+
+
+def test_overwrite_never_replaces_a_users_capture(run, scene, tmp_path):
+    capture = tmp_path / "capture"
+    Image.new("RGB", (4, 4)).save(capture / "00000.png")
+    before = {path: path.read_bytes() for path in capture.rglob("*") if path.is_file()}
+    for command in (("sample", "--views", 2, "--size", 8), ("render", scene, "--frames", 1)):
+        outcome = run(main, *command, "--out", capture, "--overwrite")
+        assert (outcome.status, "did not write" in outcome.err) == (2, True)
+    assert {path: path.read_bytes() for path in capture.rglob("*") if path.is_file()} == before
+
+
+def test_times_are_printed_in_full(run, truth, weights, tmp_path):
+    capture = captures.manifest(truth, tmp_path / "capture", times=[1700000000.25 + step for step in range(8)])
+    outcome = run(main, "reconstruct", capture, "--weights", weights, "--out", tmp_path / "scene")
+    assert "1700000000.25 to 1700000007.25" in outcome.out
+
+
+def test_a_sample_replaces_an_earlier_one(run, tmp_path):
+    for views in (3, 2):
+        assert run(main, "sample", "--views", views, "--size", 8, "--out", tmp_path, "--overwrite").status == 0
+    assert len(discovery.load_capture(tmp_path).frames) == len(list(tmp_path.glob("*.png"))) == 2

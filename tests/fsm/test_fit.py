@@ -1,5 +1,6 @@
 """`python -m vision.fit fsm`, from the flags to the run folder."""
 
+import csv
 import json
 import os
 import re
@@ -20,6 +21,8 @@ from fsm.metrics import psnr
 from fsm.network import load_weights
 from fsm.training import FsmModule, ViewSampling, scene_data
 from tests import captures
+from vision.data.captures.discovery import load_capture
+from vision.data.splits import split_views
 from vision.fit import main
 from vision.presets import preset_file, preset_names
 from vision.runs import RunFolder
@@ -255,3 +258,19 @@ def test_a_capture_fine_tunes_the_shipped_weights(run, truth, tmp_path):
         < max((new - old).abs().max() for new, old in zip(tuned.parameters(), shipped.parameters(), strict=True))
         < 1e-3
     )
+
+
+def test_a_finished_run_that_is_lengthened_numbers_its_steps_on(run, tmp_path, no_report):
+    flags = (*SMOKE, "--out", "run", "--trainer.log_every_n_steps=1", "--checkpoint_every_n_steps=100")
+    assert run(main, *flags, "--trainer.max_steps=2").status == 0
+    assert run(main, *flags, "--trainer.max_steps=4", "--resume").status == 0
+    with (tmp_path / "run/logs/csv/from_step_0000002/metrics.csv").open() as file:
+        assert [row["step"] for row in csv.DictReader(file) if row["train/loss"]] == ["2", "3"]
+
+
+def test_a_bad_validation_image_is_found_before_training(run, truth, tmp_path):
+    capture = captures.manifest(truth, tmp_path / "capture")
+    image = split_views(load_capture(capture).frames)[1][0].stored.path
+    image.write_bytes(image.read_bytes()[:200])
+    outcome = run(main, *SMOKE, "--data.path", capture, "--out", "run")
+    assert (outcome.status, image.name in outcome.err, (tmp_path / "run").exists()) == (2, True, False)

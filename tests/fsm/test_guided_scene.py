@@ -171,3 +171,18 @@ def test_depth_is_written_as_pictures_and_values(still, run, tmp_path):
     ]
     expected = scene.render(scene.camera_path(frames=2)[1]).depth
     np.testing.assert_array_equal(np.load(tmp_path / "depth/00001.npy"), expected)
+
+
+def test_saving_over_a_scene_removes_only_its_own_archive(truth, tmp_path):
+    capture, folder = captures.manifest(truth, tmp_path / "capture"), tmp_path / "scene"
+    fsm.reconstruct(capture, size=16).save(folder)
+    (first,), mine = folder.glob("*.zip"), folder / "frames-202601011200.zip"
+    mine.write_text("mine")
+    fsm.reconstruct(capture, size=24).save(folder)
+    assert (first.exists(), mine.read_text(), len(list(folder.glob("*.zip")))) == (False, "mine", 2)
+
+
+def test_views_of_one_pixel_are_drawn(truth, tmp_path):
+    scene = fsm.reconstruct(captures.manifest(truth, tmp_path), size=1)
+    image = scene.render(scene.camera_path("capture")[0]).image
+    assert image[0, 0] == pytest.approx(np.mean(truth.images[0], axis=(0, 1)), abs=30)

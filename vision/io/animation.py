@@ -14,7 +14,7 @@ from PIL import Image
 
 from vision.errors import InputError
 from vision.io.atomic import atomic_file, atomic_folder
-from vision.io.images import IMAGE_SUFFIXES, Pixels, encode_png
+from vision.io.images import IMAGE_SUFFIXES, Pixels, encode_png, is_own_png
 
 _UNWRITTEN_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".webm", *IMAGE_SUFFIXES)
 _BT709, _SRGB_TRANSFER = 1, 13  # Code points of ITU-T H.273
@@ -30,7 +30,7 @@ class Shown(NamedTuple):
 def write_frames(frames: Iterable[Pixels | Shown], path: Path, *, fps: float = 30, overwrite: bool = False) -> None:
     """Write `path` by its ending: `.mp4`, `.gif`, or else a folder of `00000.png`, `00001.png`, ….
 
-    A folder that is not empty needs `overwrite`, which replaces its numbered files.
+    A folder that is not empty needs `overwrite`, which replaces the frames of an earlier call.
     """
     suffix = path.suffix.lower()
     if suffix in _UNWRITTEN_SUFFIXES:
@@ -39,11 +39,15 @@ def write_frames(frames: Iterable[Pixels | Shown], path: Path, *, fps: float = 3
         with atomic_file(path) as temporary:
             (_write_mp4 if suffix == ".mp4" else _write_gif)(_of_one_size(map(_pixels, frames), path), temporary, fps)
         return
-    with atomic_folder(path, overwrite=overwrite, own_names=r"\d{5,}\.(png|npy)") as folder:
+    with atomic_folder(path, overwrite=overwrite, own_names=r"\d{5,}\.(png|npy)", is_own=_is_own_frame) as folder:
         for index, frame in enumerate(frames):
             (folder / f"{index:05d}.png").write_bytes(encode_png(_pixels(frame)))
             if isinstance(frame, Shown):
                 np.save(folder / f"{index:05d}.npy", frame.values)
+
+
+def _is_own_frame(path: Path) -> bool:
+    return is_own_png(path.with_suffix(".png"))
 
 
 def _pixels(frame: Pixels | Shown) -> Pixels:

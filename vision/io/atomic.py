@@ -4,11 +4,11 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from vision.errors import InputError
+from vision.errors import InputError, name_some
 
 _PARTIAL = ".partial"
 
@@ -25,17 +25,21 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_folder(path: Path, *, overwrite: bool, own_names: str) -> Iterator[Path]:
+def atomic_folder(path: Path, *, overwrite: bool, own_names: str, is_own: Callable[[Path], bool]) -> Iterator[Path]:
     """Yield a temporary folder whose content becomes that of `path` if the block succeeds.
 
-    A folder that is not empty needs `overwrite`. Even then only entries whose names match the regular
-    expression `own_names` are removed, so the user's other files stay.
+    A folder that is not empty needs `overwrite`. Even then only an earlier output is removed: the entries whose names
+    match the regular expression `own_names`. `is_own` must vouch for each of them.
     """
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Give the name of a folder to write.")
-    if not overwrite and path.exists() and any(not entry.name.startswith(".") for entry in path.iterdir()):
-        raise InputError(f"{path} is not empty. Choose another folder, or pass --overwrite.")
     existed = path.exists()
+    names = sorted(entry.name for entry in path.iterdir() if not entry.name.startswith(".")) if existed else []
+    earlier = [name for name in names if re.fullmatch(own_names, name)]
+    if foreign := [name for name in earlier if not is_own(path / name)]:
+        raise InputError(f"{path} holds {name_some(foreign)}, which this package did not write. Choose another folder.")
+    if names and not overwrite:
+        raise InputError(f"{path} is not empty. Choose another folder, or pass --overwrite to replace earlier output.")
     # An existing folder may be a mount point or the working directory, so it is filled, not replaced.
     with _staging(path / "new" if existed else path) as temporary:
         temporary.mkdir()
@@ -43,9 +47,8 @@ def atomic_folder(path: Path, *, overwrite: bool, own_names: str) -> Iterator[Pa
         if not existed:
             temporary.rename(path)
             return
-        for entry in path.iterdir():
-            if re.fullmatch(own_names, entry.name):
-                remove(entry)
+        for name in earlier:
+            remove(path / name)
         for entry in temporary.iterdir():
             entry.replace(path / entry.name)
 
@@ -84,6 +87,8 @@ def _refuse_folder(path: Path) -> None:
 @contextmanager
 def _staging(path: Path) -> Iterator[Path]:
     temporary = path.parent / f".{uuid.uuid4().hex[:12]}{_PARTIAL}"
+    if file := next((parent for parent in path.parents if parent.is_file()), None):
+        raise InputError(f"Cannot write {path}: {file} is a file, and not a folder.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.PngImagePlugin import PngInfo
 
 from vision.errors import InputError, first_line
 
@@ -17,6 +18,7 @@ Pixels: TypeAlias = NDArray[np.uint8]
 """An RGB image of shape (height, width, 3)."""
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
+_SIGNATURE = ("Software", "trifocal")
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 _DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.DecompressionBombError)
 
@@ -54,9 +56,19 @@ def read_image(source: Path | bytes, *, upright: bool = False) -> Pixels:
 
 
 def encode_png(pixels: Pixels) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, format="PNG", compress_level=3)
+    buffer, info = io.BytesIO(), PngInfo()
+    info.add_text(*_SIGNATURE)
+    Image.fromarray(pixels).save(buffer, format="PNG", compress_level=3, pnginfo=info)
     return buffer.getvalue()
+
+
+def is_own_png(path: Path) -> bool:
+    """Whether `encode_png` made the file. A user's pictures may have the same names as ours."""
+    try:
+        with Image.open(path) as image:
+            return _SIGNATURE in image.info.items()
+    except _DECODE_ERRORS:
+        return False
 
 
 def resample(pixels: Pixels, size_hw: tuple[int, int], box_ltrb: tuple[float, float, float, float]) -> Pixels:

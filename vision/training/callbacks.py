@@ -57,7 +57,8 @@ class Checkpoints(Checkpoint):
             return
         self._seen_step = trainer.global_step
         stopping = trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False)
-        if stopping or trainer.global_step % self._every_n_steps == 0:
+        # The last step is saved here too, as Lightning misnumbers its logs after resuming from the end of training.
+        if stopping or trainer.global_step % self._every_n_steps == 0 or trainer.global_step == trainer.max_steps:
             self._save(trainer)
         if stopping:
             message = f"Stopped at step {trainer.global_step} and saved {self._run.path}. Add --resume to continue."

@@ -95,8 +95,8 @@ def _source_size(scene: Sources, targets: Cameras, target_scale: float) -> tuple
     zoom = float(targets.intrinsics_px[..., 0].max() / scene.cameras.intrinsics_px[:, 0].median())
     # In steps, so that a path with one focal length needs one size and the loader's cache serves it.
     scale = 2 ** (round(8 * math.log2(target_scale * zoom)) / 8)
-    height, width = scene.size_hw
-    return scene.size_hw if scale > 0.8 else (max(2, round(height * scale)), max(2, round(width * scale)))
+    height, width = (max(2, side if scale > 0.8 else round(side * scale)) for side in scene.size_hw)
+    return height, width
 
 
 def _joined(first: Guides, second: Guides) -> Guides:

@@ -39,7 +39,7 @@ def match(
     pool: int = 1,
 ) -> Float[Tensor, "target pooled_height pooled_width place feature"]:
     """The features of `plain_match`, from a fused kernel on a CPU. They have no gradient."""
-    if not images.is_cpu:
+    if not images.is_cpu or min(images.shape[-2:]) < 2:  # The kernel reads squares of 2×2 unchecked.
         return plain_match(images, matrices, weights, places, pool)
     targets, height, width, count = places.shape
     features = np.zeros((targets, height // pool, width // pool, count, FEATURES), np.float32)
