@@ -17,7 +17,7 @@ class NetworkRunner:
         self._device = choose_device(device)
         self._network = load_network(weights).to(self._device)
         # Frames come with their channels last, and in that layout oneDNN makes no copies of them.
-        self._network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self._network.to(memory_format=torch.channels_last_3d)
 
     @torch.inference_mode()
     def __call__(self, faces: NDArray[np.float32], yaws_deg: Floats) -> Floats:

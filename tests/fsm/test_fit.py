@@ -271,6 +271,7 @@ def test_a_finished_run_that_is_lengthened_numbers_its_steps_on(run, tmp_path, n
 def test_a_bad_validation_image_is_found_before_training(run, truth, tmp_path):
     capture = captures.manifest(truth, tmp_path / "capture")
     image = split_views(load_capture(capture).frames)[1][0].stored.path
-    image.write_bytes(image.read_bytes()[:200])
+    whole = image.read_bytes()
+    image.write_bytes(whole[:200] + b"\xff" * 500 + whole[700:])  # Only decoding shows this.
     outcome = run(main, *SMOKE, "--data.path", capture, "--out", "run")
     assert (outcome.status, image.name in outcome.err, (tmp_path / "run").exists()) == (2, True, False)
