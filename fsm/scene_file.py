@@ -85,7 +85,7 @@ def save_scene(content: SceneContent, folder: Path) -> None:
 def _archive_name(folder: Path) -> str | None:
     """That of the scene in `folder`, if there is one."""
     try:
-        name = str(SCENE_FORMAT.load(folder / SCENE_FILE)[1].get("frames"))
+        name = str(SCENE_FORMAT.metadata(folder / SCENE_FILE).get("frames"))
     except (InputError, OSError):
         return None
     return name if FILE_NAME.fullmatch(name) else None

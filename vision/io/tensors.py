@@ -3,7 +3,8 @@
 import json
 import pickle
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,13 +44,23 @@ class TensorFormat:
             temporary.chmod(mode)  # safetensors makes the file private, whatever the umask
 
     def load(self, path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        with self._open(path) as (file, metadata):
+            return {name: file.get_tensor(name) for name in file.keys()}, metadata  # noqa: SIM118
+
+    def metadata(self, path: Path) -> dict[str, Any]:
+        """Reads no tensor."""
+        with self._open(path) as (_, metadata):
+            return metadata
+
+    @contextmanager
+    def _open(self, path: Path) -> Iterator[tuple[safe_open, dict[str, Any]]]:
         if not path.is_file():
             raise InputError(f"{path} does not exist. Check the path of the {self.kind}.")
         try:
             with safe_open(path, framework="pt") as file:
                 metadata = json.loads((file.metadata() or {}).get(_HEADER_KEY, "{}"))
                 self._check(path, metadata)
-                return {name: file.get_tensor(name) for name in file.keys()}, metadata  # noqa: SIM118
+                yield file, metadata
         except (SafetensorError, json.JSONDecodeError) as error:
             raise InputError(f"{path} is damaged, or is no {self.kind} file ({first_line(error)}).") from error
 
