@@ -123,3 +123,10 @@ def test_tensor_files_know_their_kind_and_version(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(InputError, match="damaged"):
         TensorFormat("toy", 2).load(path)
+
+
+@pytest.mark.parametrize("name", ["out.gif", "deeper/out.gif", "frames"])
+def test_a_file_in_place_of_a_folder_is_named(name, truth, tmp_path):
+    (tmp_path / "clip.mp4").touch()
+    with pytest.raises(InputError, match=r"clip\.mp4 is a file, and not a folder"):
+        write_frames(truth.images, tmp_path / "clip.mp4" / name)

@@ -87,8 +87,6 @@ def _refuse_folder(path: Path) -> None:
 @contextmanager
 def _staging(path: Path) -> Iterator[Path]:
     temporary = path.parent / f".{uuid.uuid4().hex[:12]}{_PARTIAL}"
-    if file := next((parent for parent in path.parents if parent.is_file()), None):
-        raise InputError(f"Cannot write {path}: {file} is a file, and not a folder.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -96,4 +94,6 @@ def _staging(path: Path) -> Iterator[Path]:
         finally:
             remove(temporary)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        file = next(filter(os.path.isfile, path.parents), None)
+        cause = f"{file} is a file, and not a folder" if file else error.strerror or error
+        raise InputError(f"Cannot write {path}: {cause}.") from error
