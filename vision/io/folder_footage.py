@@ -20,13 +20,19 @@ _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 
 
 class FrameFolder(Footage):
-    """Images in the order of their numbers, timed by `fps`, by `TIMESTAMP_FILE`, or by nanoseconds in their names."""
+    """Images in the order of their numbers, timed by `fps`, by `TIMESTAMP_FILE`, or by nanoseconds in their names.
 
-    def __init__(self, folder: Path, fps: float | None = None) -> None:
+    With `fps`, numbers that are `counted` tell where frames are missing.
+    """
+
+    def __init__(self, folder: Path, fps: float | None = None, *, counted: bool = True) -> None:
         super().__init__(str(folder), fps)
         self._remarks: list[str] = []
         self._images = self._find_images(folder)
-        self._times_s = self._find_times(folder, [_numbers(image)[-1] for image in self._images])
+        numbers = [_numbers(image)[-1] if counted else Decimal(at) for at, image in enumerate(self._images)]
+        self._times_s = self._find_times(folder, numbers)
+        self.start_s = float(self._times_s[0])
+        """On the clock of `TIMESTAMP_FILE`, if that is used."""
         self.duration_s = float(self._times_s[-1] - self._times_s[0])
 
     def _find_images(self, folder: Path) -> list[Path]:

@@ -18,9 +18,12 @@ from vision.io.text import read_text
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 """In order of preference, as a comma may also be a decimal mark."""
 _SAMPLED_ROWS = 200
+_MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _UNIT = re.compile(r"|-|m?s|\(.*\)|\[.*\]")
-_GROUPED = re.compile(r"[-+−]?\d{1,3}([,.\u00a0\u202f])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
-"""Thousands marks are told from a decimal mark only when there are both."""
+_GROUPED = re.compile(r"[-+−]?\d{1,3}([,.])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
+"""Thousands marks are told from a decimal mark only when there are both, or by the rest of the column."""
+_THOUSANDS = re.compile(r"-?[1-9]\d?[,.]\d{3}")
+_MOMENT = re.compile(r"(\d.*)?\d:\d\d")
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
@@ -36,18 +39,22 @@ class Table:
     """In lower case. Empty if the file has no header."""
     rows: list[Row]
 
-    def column(self, name: str) -> NDArray[np.float64]:
-        if name not in self.names:
+    def column(self, which: str | int, *, missing: bool = False) -> NDArray[np.float64]:
+        """By name or position. With `missing`, a cell that is empty or says so is NaN."""
+        if isinstance(which, str) and which not in self.names:
             found = f"Its columns are {name_some(self.names)}" if self.names else "It has no header"
-            raise InputError(f"{self.path} has no column named {name!r}. {found}.")
-        position = self.names.index(name)
-        values = []
-        for line, cells in self.rows:
-            text = cells[position] if position < len(cells) else ""
-            if (value := _number(text)) is None:
+            raise InputError(f"{self.path} has no column named {which!r}. {found}.")
+        position = self.names.index(which) if isinstance(which, str) else which
+        name = self.names[position] if position < len(self.names) else f"column {position + 1}"
+        values, texts = [], _without_thousands_marks(self.texts(position))
+        for (line, _), text in zip(self.rows, texts, strict=True):
+            if (value := math.nan if missing and text.lower() in _MISSING else parse_number(text)) is None:
                 raise InputError(f"{self.path}, line {line}: {name} is {text!r}, which is not a plain number.")
             values.append(value)
         return np.array(values)
+
+    def texts(self, position: int) -> list[str]:
+        return [cells[position] if position < len(cells) else "" for _, cells in self.rows]
 
 
 def read_table(path: Path) -> Table:
@@ -93,10 +100,21 @@ def _first_data_row(rows: list[Row]) -> int | None:
 
 
 def _shape(row: Row) -> tuple[bool, ...]:
-    return tuple(_number(cell) is not None for cell in row.cells)
+    return tuple(parse_number(cell) is not None or bool(_MOMENT.match(cell)) for cell in row.cells)
 
 
-def _number(text: str) -> float | None:
+def _without_thousands_marks(texts: list[str]) -> list[str]:
+    """Among `998` and `1,003`, the comma is no decimal mark."""
+    marked = {text for text in texts if _THOUSANDS.fullmatch(text)}
+    whole = {text for text in texts if re.fullmatch(r"-?\d{1,3}", text)}
+    others = {text for text in set(texts) - marked - whole if text.lower() not in _MISSING}
+    if others or not any(abs(int(text)) >= 100 for text in whole):
+        return texts
+    return [re.sub("[,.]", "", text) for text in texts]
+
+
+def parse_number(text: str) -> float | None:
+    text = text.replace("\u00a0", "").replace("\u202f", "")
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped[1], "")
     if not _NUMBER.fullmatch(text):

@@ -1,0 +1,77 @@
+"""Recordings that people make themselves: PhysRecorder's, and any video with or without a table beside it."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from vision.data.pulses.published import table_labels
+from vision.data.pulses.record import Labels, PulseVideo, Trace
+from vision.data.pulses.traces import in_seconds
+from vision.errors import InputError
+from vision.io.folder_footage import TIMESTAMP_FILE, FrameFolder
+from vision.io.footage import Footage, TimedFrame
+from vision.io.opening import open_footage
+from vision.io.tables import read_table
+
+VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_SENSOR_FILE = "BVP.csv"
+
+
+def physrecorder(path: Path, subject: str) -> PulseVideo | None:
+    """`path` is a video, or a folder of images."""
+    for folder in (path, path.parent):
+        if (folder / _SENSOR_FILE).is_file() and (stamps := folder / TIMESTAMP_FILE).is_file():
+            footage = partial(FrameFolder, path) if path.is_dir() else partial(_Restamped, path, stamps)
+            return PulseVideo(path, "PhysRecorder", subject, footage, partial(_recorder_labels, folder, path))
+    return None
+
+
+def plain_video(path: Path, subject: str) -> PulseVideo:
+    """Its table has its name, or is the only CSV file in a folder that has no other video."""
+    named = (path.with_suffix(case(suffix)) for suffix in _TABLE_SUFFIXES for case in (str.lower, str.upper))
+    matching = list(filter(Path.is_file, named))
+    if not matching and len(_first_two(path.parent, VIDEO_SUFFIXES)) == 1:
+        matching = tables if len(tables := _first_two(path.parent, (".csv",))) == 1 else []
+    labels = partial(table_labels, matching[0]) if matching else Labels
+    return PulseVideo(path, "videos", subject, partial(open_footage, path), labels)
+
+
+def _first_two(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    with os.scandir(folder) as entries:
+        names = (entry.name for entry in entries if not entry.name.startswith("."))
+        return [folder / name for name in islice((name for name in names if name.lower().endswith(suffixes)), 2)]
+
+
+def _recorder_labels(folder: Path, footage: Path) -> Labels:
+    sensor = read_table(folder / _SENSOR_FILE)
+    first_s = FrameFolder(footage).start_s if footage.is_dir() else _stamps_s(folder / TIMESTAMP_FILE)[0]
+    times_s = in_seconds(sensor.path, sensor.column("timestamp") - first_s)
+    return Labels(Trace(sensor.path, sensor.column("bvp", missing=True), times_s))
+
+
+def _stamps_s(path: Path) -> list[float]:
+    table = read_table(path)
+    stamps_s: list[float] = table.column("timestamp")[np.argsort(table.column("frame"))].tolist()
+    return stamps_s
+
+
+class _Restamped(Footage):
+    """The recorder writes its video at a fixed rate, and the true times into a table."""
+
+    def __init__(self, video: Path, stamps: Path) -> None:
+        super().__init__(str(video), None)
+        self._video, self._stamps, self.files = open_footage(video, fps=30), stamps, [video, stamps]
+
+    def _frames(self) -> Iterator[TimedFrame]:
+        stamps_s = iter(_stamps_s(self._stamps))
+        for frame in self._video:
+            if (time_s := next(stamps_s, None)) is None:
+                raise InputError(f"{self._stamps} has fewer rows than {self.name} has frames.")
+            yield frame._replace(time_s=time_s)
+        self.bits_per_pixel = self._video.bits_per_pixel
+        self.warnings += self._video.warnings
