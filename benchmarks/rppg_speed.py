@@ -1,6 +1,6 @@
 """`rppg measure` beside two other tools, as whole processes:
 
-    python -m benchmarks.rppg_speed [--video FILE] [--weights FILE] [--vitallens PYTHON] [--open-rppg PYTHON] [--long]
+    python -m benchmarks.rppg_speed [--video FILE] [--vitallens PYTHON] [--open-rppg PYTHON] [--long]
 
 Each PYTHON is the interpreter of a virtual environment with that tool alone. Only their local methods are run.
 """
@@ -25,13 +25,13 @@ OPEN_RPPG = "import sys, rppg; rppg.Model().process_video(sys.argv[1])"
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for flag in ("--video", "--weights", "--vitallens", "--open-rppg"):
+    for flag in ("--video", "--vitallens", "--open-rppg"):
         parser.add_argument(flag, type=Path)
     parser.add_argument("--long", action="store_true", help="also compare 1 and 10 minutes of 1080p")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     print(machine())
-    methods = {"pos": ("--method", "pos")} | ({"network": ("--weights", options.weights)} if options.weights else {})
+    methods = {"pos": ("--method", "pos"), "network": ()}
     with tempfile.TemporaryDirectory() as scratch:
         video = options.video or generated(Path(scratch, "short.mp4"), 20, (480, 640))
         commands: dict[str, tuple[object, ...]] = {name: (*MEASURE, *flags) for name, flags in methods.items()}

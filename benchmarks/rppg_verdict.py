@@ -1,12 +1,23 @@
-"""How often POS answers, and how often wrongly, on generated colour traces. Prints a Markdown table."""
+"""How often POS answers, and how often wrongly, on generated colour traces. Prints a Markdown table.
+
+With `--faces`: how often the shipped weights and POS find a pulse in generated faces that have none.
+"""
+
+import sys
+from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
 from benchmarks.generated_pulses import beats, frame_times_s, skin_run
 from rppg.analysis import Circumstances, analyse
 from rppg.canonical.template import FPS
+from rppg.evaluation.replay import replay
+from rppg.generated.filming import Conditions, Take
+from rppg.network.chunks import OVERLAP, STEPS, NetworkThread, load_runner
+from rppg.network.sources import SHIPPED_WEIGHTS
 
-TRIALS, WRONG_BPM = 500, 5
+TRIALS, FACES, WRONG_BPM = 500, 200, 5
 
 
 def main() -> None:
@@ -29,5 +40,15 @@ def trial(rng: np.random.Generator, seconds: int, strength: float) -> tuple[bool
     return result.reliable, wrong, abs(found.rates_bpm.mean() - bpm) > WRONG_BPM
 
 
+def pulseless_faces() -> None:
+    rng, count, answers = np.random.default_rng(1), 2 * STEPS - OVERLAP + 1, {"pos": 0, "canonicalphys": 0}
+    with closing(NetworkThread(lambda: load_runner(SHIPPED_WEIGHTS, "cpu"))) as network:
+        for seed in range(FACES):
+            take = Take(replace(Conditions.draw(rng), pulse=0), seed, seed, count)
+            for method, run in zip(answers, replay([take.tracked()], [(network, "homography")]), strict=True):
+                answers[method] += analyse([run], method, Circumstances((0, count / FPS), FPS)).measurement.reliable
+    print(f"Of {FACES} faces with no pulse, these many got a rate: {answers}")
+
+
 if __name__ == "__main__":
-    main()
+    pulseless_faces() if "--faces" in sys.argv else main()

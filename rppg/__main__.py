@@ -19,6 +19,8 @@ def build_parser() -> argparse.ArgumentParser:
         NOT_MEDICAL,
         Command("measure", "measure", "measure the heart rate in a video, or say why it is unreliable", _measure),
         Command("live", "live", "show the heart rate from a camera, every second", _live),
+        Command("evaluate", "evaluate", "score a method against contact sensors, beside POS", _evaluate),
+        Command("sample", "sample", "write a video of a generated face with a known pulse", _sample),
     )
 
 
@@ -41,16 +43,53 @@ def _live(command: argparse.ArgumentParser) -> None:
     _add_settings(command)
 
 
+def _evaluate(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "datasets", nargs="+", metavar="DATASET", help="a folder or video with pulse traces, or `generated`"
+    )
+    _add_method(command)
+    command.add_argument(
+        "--window", type=finite_float, default=10, metavar="S", help="seconds; 0 for whole videos (10)"
+    )
+    command.add_argument(
+        "--subjects",
+        type=finite_float,
+        nargs=2,
+        default=(0, 1),
+        metavar=("FROM", "TO"),
+        help="a part of the sorted subjects, as fractions (0 1)",
+    )
+    outputs = command.add_argument_group("outputs")
+    outputs.add_argument("--json", action="store_true", help="print one JSON object")
+    outputs.add_argument("--csv", type=user_path, metavar="FILE", help="write each window's rates")
+    outputs.add_argument("--report", type=user_path, metavar="FILE.html", help="write a page with Bland-Altman plots")
+
+
+def _sample(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--out", type=user_path, required=True, metavar="FILE.mkv", help="its pulse goes to FILE.csv")
+    command.add_argument("--bpm", type=finite_float, default=72, metavar="N", help="from 40 to 200 (72)")
+    command.add_argument("--seconds", type=positive_int, default=20, metavar="N", help="its length (20)")
+    command.add_argument("--yaw", type=finite_float, default=15, metavar="DEGREES", help="how far the head turns (15)")
+    command.add_argument("--seed", type=int, default=0, metavar="N", help="chooses the person (0)")
+    command.add_argument("--overwrite", action="store_true", help="replace the two files if they exist")
+
+
 def _add_settings(command: argparse.ArgumentParser) -> None:
+    _add_method(command)
     command.add_argument("--fps", type=finite_float, metavar="N", help="frames a second, in place of a file's own")
-    command.add_argument("--method", choices=METHODS, help="how to get the pulse from the skin (pos)")
-    command.add_argument("--weights", type=user_path, metavar="FILE", help="FactorizePhys's .pth or .safetensors file")
     command.add_argument("--face", type=positive_int, metavar="N", help="the Nth face from the left (the largest)")
     command.add_argument(
         "--region",
         type=_region,
         metavar="X,Y,W,H",
         help="a fixed patch of skin in pixels, or `full`; no face is needed",
+    )
+
+
+def _add_method(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--method", choices=METHODS, help="how to get the pulse from the skin (canonicalphys)")
+    command.add_argument(
+        "--weights", type=user_path, metavar="RUN_OR_FILE", help="your own, or FactorizePhys's (the package's)"
     )
     command.add_argument("--face-models", type=user_path, metavar="DIR", help="the face models, for working offline")
     command.add_argument(

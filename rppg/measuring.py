@@ -36,9 +36,9 @@ def measure(
 
     Args:
         video: A video file, a folder of numbered images, or RGB frames of shape (time, height, width, 3).
-        method: `pos`, `chrom`, `green`, `ica`, `lgi`, `omit`, `pbv`, or `factorizephys`, which `weights` implies. By
-            default the best that comes with the package, which a later version may change.
-        weights: A `.pth` or `.safetensors` file of FactorizePhys.
+        method: `canonicalphys`, `pos`, `chrom`, `green`, `ica`, `lgi`, `omit`, `pbv` or `factorizephys`. By default
+            that of `weights`, or else the best that comes with the package, which a later version may change.
+        weights: A run folder of `vision.fit rppg`, its weights file, or a file from FactorizePhys's authors.
         fps: Frames a second. It replaces a file's own timestamps.
         times_s: For an array, in place of `fps`: when each frame was taken.
         face: Which face to follow, counted from the left and from 1. By default the largest.

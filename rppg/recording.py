@@ -15,7 +15,7 @@ from rppg.pulse.skin import patch_trust, skin_colours
 from vision.geometry.quads import Floats
 
 MIN_SECONDS = 5
-_MIN_FRAMES = MIN_SECONDS * FPS - 5
+MIN_FRAMES = MIN_SECONDS * FPS - 5
 """A clip's last frame, or at a low rate its last few steps, have a length that no timestamp shows."""
 _YAWS_DEG = np.linspace(-90, 90, 37)
 
@@ -79,7 +79,7 @@ class Recording:
 
     def runs(self) -> list[Run]:
         """Those that are long enough to measure."""
-        return [self._run(buffer) for buffer in self._buffers if buffer.count >= _MIN_FRAMES]
+        return [self._run(buffer) for buffer in self._buffers if buffer.count >= MIN_FRAMES]
 
     def _run(self, buffer: "_Buffer") -> Run:
         rows = np.frombuffer(buffer.values, np.float32).reshape(buffer.count, -1)
@@ -115,7 +115,7 @@ class _Buffer:
             self.wave.add(crop)
 
     def finish(self) -> None:
-        if self.count < _MIN_FRAMES:
+        if self.count < MIN_FRAMES:
             self.wave = None
         elif self.wave:
             self.wave.finish()

@@ -4,24 +4,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, Self
 
 from rppg.analysis import Analysis, Circumstances, analyse
-from rppg.canonical.crops import Box, Crop, face_crops, region_crops
+from rppg.canonical.crops import Box, Crop, face_crops, network_framing, region_crops
 from rppg.canonical.resampling import MAX_BRIDGED_S, resample
 from rppg.canonical.template import SKIN, WHOLE
 from rppg.faces.models import load_face_models
 from rppg.faces.smoothing import track
 from rppg.faces.tracker import ModelFinder, Tracker
-from rppg.methods import METHODS, NETWORK_METHOD
+from rppg.methods import OUR_NETWORK
 from rppg.network.chunks import NetworkThread, load_runner
+from rppg.network.sources import Method, choose_method
 from rppg.recording import MIN_SECONDS, Recording
 from vision.background import read_ahead
 from vision.errors import InputError
 from vision.io.footage import Footage, TimedFrame
-from vision.settings import require_at_least, require_one_of
+from vision.settings import require_at_least
 
 
 @dataclass(frozen=True)
@@ -36,22 +37,16 @@ class Settings:
     device: str = "auto"
 
     def __post_init__(self) -> None:
-        require_one_of("The method", self.chosen_method, METHODS)
         require_at_least(self, 1, "face")
-        if self.chosen_method == NETWORK_METHOD and self.weights is None:
-            raise InputError(f"The method {NETWORK_METHOD} needs --weights.")
-        if self.chosen_method != NETWORK_METHOD and self.weights is not None:
-            raise InputError(f"The method {self.method} has no weights. Leave out either --method or --weights.")
-        if self.weights and not self.weights.exists():
-            raise InputError(f"{self.weights} does not exist. Check the path of the weights.")
         if self.region and self.face:
             raise InputError("A fixed region is not tracked. Leave out either --face or --region.")
         if isinstance(self.region, Box) and (min(self.region[:2]) < 0 or min(self.region[2:]) < 1):
             raise InputError(f"A region needs a corner inside the frame and a size, and is {tuple(self.region)}.")
 
-    @property
-    def chosen_method(self) -> str:
-        return self.method or (NETWORK_METHOD if self.weights else "pos")
+    @cached_property
+    def chosen(self) -> Method:
+        """The network has learnt from faces only, so a fixed region is read by POS unless told otherwise."""
+        return choose_method(self.method, self.weights, "pos" if self.region else OUR_NETWORK)
 
 
 class Session:
@@ -60,10 +55,11 @@ class Session:
         self._settings, self._resources = settings, ExitStack()
         self._steps_ms: Counter[int] = Counter()
         self._tracker = self._network = None
+        weights = settings.chosen.weights
         if settings.region is None:
             self._tracker = Tracker(ModelFinder(load_face_models(settings.face_models)), settings.face)
-        if settings.weights:
-            self._network = NetworkThread(partial(load_runner, settings.weights, settings.device))
+        if weights:
+            self._network = NetworkThread(partial(load_runner, weights, settings.device))
             self._resources.callback(self._network.close)
         self.recording = Recording(SKIN if self._tracker else WHOLE, self._network)
 
@@ -88,7 +84,7 @@ class Session:
     def record(self, frames: Iterable[TimedFrame]) -> Iterator[Crop]:
         """Add `frames` to the recording, and pass on their crops."""
         if self._tracker:
-            crops = face_crops(track(frames, self._tracker))
+            crops = face_crops(track(frames, self._tracker), network_framing(self._settings.chosen.header.config.warp))
         else:
             region = self._settings.region
             crops = region_crops(frames, region if isinstance(region, Box) else None, self.footage.name)
@@ -124,7 +120,7 @@ class Session:
 
     def analyse(self, since_s: float = 0) -> Analysis:
         video = Circumstances((since_s, self.time_s), self._fps, self.footage.bits_per_pixel, self.warnings)
-        return analyse(self.recording.runs(), self._settings.chosen_method, video)
+        return analyse(self.recording.runs(), self._settings.chosen.name, video)
 
     @property
     def warnings(self) -> list[str]:

@@ -24,4 +24,10 @@ TASKS = {
         real_data_preset="capture",
         links=(("model.network_config", "data.network"),),
     ),
+    "rppg": Task(
+        summary="CanonicalPhys: heart rate from face video",
+        module="rppg.training:RppgModule",
+        data="rppg.training:pulse_data",
+        real_data_preset="finetune",
+    ),
 }

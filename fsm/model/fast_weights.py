@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fsm.model.config import ElasticConfig
 from fsm.model.elastic import ElasticState, follow_weights, pull_to_anchor
-from fsm.model.muon import newton_schulz
+from vision.orthogonal import newton_schulz
 
 
 class FastWeights(NamedTuple):

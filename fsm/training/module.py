@@ -19,11 +19,11 @@ from fsm.model.fast_weights import FastWeights, LayerState
 from fsm.network import Network, load_weights, save_weights
 from fsm.pixels import to_pixels
 from fsm.training.losses import guided_loss
-from fsm.training.muon_optimizer import MuonAdamW
 from fsm.training.samples import Sample
 from vision.errors import InputError
 from vision.io.images import Pixels
 from vision.training.datamodule import validation_weight
+from vision.training.muon import MuonAdamW
 from vision.training.optimization import GuardedSchedule, OptimizerConfig, build_adamw
 
 

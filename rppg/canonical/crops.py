@@ -1,21 +1,23 @@
 """From whole frames to small canonical ones, which is all that later steps keep of them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg.canonical.framing import Warp, box_points, similar_points
 from rppg.canonical.template import ANCHORS, SIDE, SIZE_HW
 from rppg.faces.smoothing import TrackedFrame
 from vision.errors import InputError
 from vision.geometry.quads import Floats, QuadWarp
-from vision.io.footage import TimedFrame, levels
+from vision.io.footage import Picture, TimedFrame, levels
 
 WARP = QuadWarp(ANCHORS, SIZE_HW)
 _GRID = 6
+BACKDROP_CELLS = _GRID**2
 _CELL_CENTRES = (np.indices((_GRID, _GRID))[::-1].reshape(2, -1).T + 0.5) / _GRID
 _BLACK_LEVEL = 4
 
@@ -38,20 +40,60 @@ class Crop(NamedTuple):
     backdrop: NDArray[np.float32]
     """The colours of a coarse grid over the whole frame; NaN where the person is."""
     keyframe: bool
+    framed: NDArray[np.float32] | None = None
+    """What the network is shown, where that is not `face`."""
+    box: Floats | None = None
+    """As in `TrackedFrame`."""
 
 
-def face_crops(frames: Iterable[TrackedFrame]) -> Iterator[Crop]:
+class Framer:
+    """Warps one video's frames, so that four points land on those of a template."""
+
+    def __init__(self, warp: QuadWarp = WARP) -> None:
+        self._warp, self._shrink = warp, 0
+
+    def __call__(self, pixels: Picture, points: Floats) -> NDArray[np.float32] | None:
+        """None if the points are unusable."""
+        if (matrix := self._warp.fit(points)) is None:
+            return None
+        wanted = self._warp.pixels_per_sample(points)
+        # Seldom, since a change of sharpness is a step in the signal.
+        if not self._shrink / 2 <= wanted < self._shrink * 2:
+            self._shrink = max(1, min(round(wanted), *pixels.shape[:2]))
+        return levels(self._warp.warp(pixels, matrix, self._shrink), pixels)
+
+
+Framing = Callable[[TrackedFrame], NDArray[np.float32] | None]
+
+
+def network_framing(warp: Warp) -> Framing | None:
+    """For weights that were not trained on the canonical frame."""
+    framer = Framer()
+    held: dict[int, Floats] = {}
+
+    def box(tracked: TrackedFrame) -> NDArray[np.float32] | None:
+        if (second := int(tracked.frame.time_s)) not in held:
+            held.clear()
+        return framer(tracked.frame.pixels, held.setdefault(second, box_points(tracked.box)))
+
+    def similarity(tracked: TrackedFrame) -> NDArray[np.float32] | None:
+        return framer(tracked.frame.pixels, similar_points(tracked.anchors))
+
+    return {"box": box, "similarity": similarity}.get(warp)
+
+
+def face_crops(frames: Iterable[TrackedFrame], framing: Framing | None = None) -> Iterator[Crop]:
     """Frames whose anchors are unusable, or mostly outside the picture, are left out."""
-    shrink = 0
-    for frame, anchors, yaw_deg in frames:
-        size_xy = frame.pixels.shape[1::-1]
-        if (matrix := WARP.fit(anchors)) is None or ((anchors < 0) | (anchors > size_xy)).any(axis=1).sum() > 1:
+    framer = Framer()
+    for tracked in frames:
+        frame, anchors, yaw_deg, box = tracked
+        outside = ((anchors < 0) | (anchors > frame.pixels.shape[1::-1])).any(axis=1).sum() > 1
+        if outside or (face := framer(frame.pixels, anchors)) is None:
             continue
-        wanted = WARP.pixels_per_sample(anchors)
-        if not shrink / 2 <= wanted < shrink * 2:  # Seldom, since a change of sharpness is a step in the signal.
-            shrink = max(1, min(round(wanted), *size_xy))
-        face = levels(WARP.warp(frame.pixels, matrix, shrink), frame.pixels)
-        yield Crop(frame.time_s, face, anchors, yaw_deg, _backdrop(frame, anchors, margin=0.7), frame.keyframe)
+        if (framed := framing(tracked) if framing else None) is None and framing:
+            continue
+        backdrop = _backdrop(frame, anchors, margin=0.7)
+        yield Crop(frame.time_s, face, anchors, yaw_deg, backdrop, frame.keyframe, framed, box)
 
 
 def region_crops(frames: Iterable[TimedFrame], box: Box | None, name: str) -> Iterator[Crop]:

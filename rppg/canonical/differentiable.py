@@ -1,20 +1,26 @@
 """The canonical frame on tensors, with gradients to the pixels, the anchors and the yaw."""
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
 from torch import Tensor
 
+from rppg.canonical.framing import TO_SIMILAR
 from rppg.canonical.template import ANCHORS, NORMALS_XZ, SIZE_HW
 from vision.geometry.homography import fit_homographies, warp_to_template
 
 
 def canonical_frames(
-    frames: Float[Tensor, "batch frame 3 height width"], anchors: Float[Tensor, "batch frame 4 2"]
+    frames: Shaped[Tensor, "batch frame 3 height width"], anchors: Float[Tensor, "batch frame 4 2"], samples: int = 3
 ) -> tuple[Float[Tensor, "batch frame 3 72 72"], Bool[Tensor, "batch frame"]]:
-    """Also tells which frames' anchors were degenerate. Shrink faces of more than about 200 pixels first."""
+    """Also tells which frames' anchors were degenerate. Shrink faces of more than about 70 × `samples` pixels first."""
     matrices, degenerate = fit_homographies(torch.from_numpy(ANCHORS), anchors, SIZE_HW)
-    faces = warp_to_template(frames.flatten(0, 1), matrices.flatten(0, 1), SIZE_HW)
+    faces = warp_to_template(frames.flatten(0, 1), matrices.flatten(0, 1), SIZE_HW, samples)
     return faces.unflatten(0, frames.shape[:2]), degenerate
+
+
+def similar_points(anchors: Float[Tensor, "*batch 4 2"]) -> Float[Tensor, "*batch 4 2"]:
+    """The twin of `framing.similar_points`."""
+    return (anchors.flatten(-2) @ torch.from_numpy(TO_SIMILAR).to(anchors)).view_as(anchors)
 
 
 def lambertian_weights(yaw_deg: Float[Tensor, " *batch"]) -> Float[Tensor, "*batch 72 72"]:

@@ -47,9 +47,11 @@ def _at(time_s: float, crops: Sequence[Crop]) -> Crop:
         position = np.interp(0, offsets_s, np.arange(len(crops)))
         weights = np.maximum(0, 1 - np.abs(position - np.arange(len(crops))))
     shares = [(float(share), crop) for share, crop in zip(weights / weights.sum(), crops, strict=True) if share > 0]
-    face, anchors, yaw_deg, backdrop = (
-        sum((share * getattr(crop, field) for share, crop in shares[1:]), shares[0][0] * getattr(shares[0][1], field))
-        for field in ("face", "anchors", "yaw_deg", "backdrop")
-    )
+    (first_share, first), others = shares[0], shares[1:]
+    blended = {
+        name: sum((share * getattr(crop, name) for share, crop in others), first_share * getattr(first, name))
+        for name in ("face", "anchors", "yaw_deg", "backdrop", "framed", "box")
+        if getattr(first, name) is not None
+    }
     keyframe = any(crop.keyframe and -_STEP_S / 2 <= crop.time_s - time_s < _STEP_S / 2 for crop in crops)
-    return Crop(time_s, face, anchors, yaw_deg, backdrop, keyframe)
+    return Crop(time_s, keyframe=keyframe, **blended)

@@ -2,25 +2,24 @@
 
 import logging
 from argparse import Namespace
-from pathlib import Path
 
+from rppg.commands.outputs import PAGE, TABLE, check_outputs
 from rppg.commands.settings import settings_from
 from rppg.measuring import measure_footage
 from rppg.outputs import text
 from rppg.outputs.glimpses import Glimpses
-from vision.errors import InputError
-from vision.io.atomic import require_writable, write_text
+from vision.io.atomic import write_text
 from vision.io.opening import open_footage
 from vision.process import return_large_blocks
 
 logger = logging.getLogger(__name__)
-_ENDINGS = {"csv": (".csv", ".txt"), "wave": (".csv", ".txt"), "report": (".html", ".htm"), "overlay": (".mp4",)}
+_ENDINGS = {"csv": TABLE, "wave": TABLE, "report": PAGE, "overlay": (".mp4",)}
 
 
 def run(options: Namespace) -> None:
     settings, footage = settings_from(options), open_footage(options.video, options.fps)
-    _check_outputs(options, footage.files)
-    if settings.weights:
+    check_outputs(options, _ENDINGS, footage.files)
+    if settings.chosen.weights:
         return_large_blocks()
     glimpses = Glimpses()
     analysis = measure_footage(footage, settings, glimpses.add if options.report or options.overlay else None)
@@ -45,21 +44,3 @@ def run(options: Namespace) -> None:
     for name in _ENDINGS:
         if path := getattr(options, name):
             logger.info("Wrote %s.", path)
-
-
-def _check_outputs(options: Namespace, inputs: list[Path]) -> None:
-    """Before the work, so that a slip costs neither time nor a file."""
-    taken = list(inputs)
-    for name, endings in _ENDINGS.items():
-        if (path := getattr(options, name)) is None:
-            continue
-        if path.suffix.lower() not in endings:
-            raise InputError(f"Cannot write {path}: give --{name} a name that ends in {endings[0]}.")
-        if any(_same_file(path, other) for other in taken):
-            raise InputError(f"{path} is the input, or another output. Give --{name} a name of its own.")
-        require_writable(path)
-        taken.append(path)
-
-
-def _same_file(path: Path, other: Path) -> bool:
-    return path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve()

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg.canonical.framing import box_around
 from rppg.faces.detector import MARGIN, Region, angle_between
 from vision.geometry.quads import Floats
 from vision.io.footage import Picture, levels
@@ -32,11 +33,14 @@ class Mesh(NamedTuple):
         return math.degrees(math.atan2(z, math.hypot(x, y)))
 
     @property
+    def box(self) -> Floats:
+        return box_around(self.points[:, :2])
+
+    @property
     def region(self) -> Region:
         """Where to look in the next frame."""
-        low, high = self.points[:, :2].min(axis=0), self.points[:, :2].max(axis=0)
-        angle = angle_between(self.points[_LEFT_EYE], self.points[_RIGHT_EYE])
-        return Region((low + high) / 2, MARGIN * float((high - low).max()), angle)
+        box, angle = self.box, angle_between(self.points[_LEFT_EYE], self.points[_RIGHT_EYE])
+        return Region(box[:2], MARGIN * float(box[2]), angle)
 
 
 def fit_mesh(network: cv2.dnn.Net, pixels: Picture, region: Region) -> Mesh | None:

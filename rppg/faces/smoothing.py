@@ -20,6 +20,8 @@ class TrackedFrame(NamedTuple):
     frame: TimedFrame
     anchors: Floats
     yaw_deg: float
+    box: Floats
+    """The centre and the longer side of the face."""
 
 
 def track(frames: Iterable[TimedFrame], tracker: Tracker) -> Iterator[TrackedFrame]:
@@ -36,7 +38,7 @@ def track(frames: Iterable[TimedFrame], tracker: Tracker) -> Iterator[TrackedFra
             waiting.extend([frame] if sightings else [])
         elif mesh := tracker.look(frame):
             waiting.append(frame)
-            sightings.append(np.array([frame.time_s, mesh.yaw_deg, *mesh.anchors.ravel()]))
+            sightings.append(np.array([frame.time_s, mesh.yaw_deg, *mesh.anchors.ravel(), *mesh.box]))
             yield from release(frame.time_s - _REACH_S)
         elif sightings:
             yield from release(sightings[-1][0])
@@ -51,4 +53,4 @@ def _smoothed(frame: TimedFrame, sightings: Floats) -> TrackedFrame:
     positions = np.interp(frame.time_s + _OFFSETS_S, sightings[:, 0], np.arange(count))
     weights = _KERNEL @ np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(count)))
     values = weights @ sightings / weights.sum()
-    return TrackedFrame(frame, values[2:].reshape(4, 2), float(values[1]))
+    return TrackedFrame(frame, values[2:10].reshape(4, 2), float(values[1]), values[10:])

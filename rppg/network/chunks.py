@@ -33,7 +33,8 @@ class NetworkThread:
     def _predict(self, crops: list[Crop]) -> Floats:
         # Stacked only now, so that waiting chunks share the crops in which they overlap.
         predictor = self._predictor.result()
-        return predictor(np.stack([crop.face for crop in crops]), np.array([crop.yaw_deg for crop in crops]))
+        faces = np.stack([crop.face if crop.framed is None else crop.framed for crop in crops])
+        return predictor(faces, np.array([crop.yaw_deg for crop in crops]))
 
     def wait_until_loaded(self) -> None:
         self._predictor.result()

@@ -1,34 +1,32 @@
 """FactorizePhys (Joshi, Agaian and Cho, NeurIPS 2024): 52,168 parameters from face frames to a pulse wave."""
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from rppg.canonical.template import WEIGHT_FLOOR
+from rppg.network.config import Attention
+from rppg.network.normalization import normalize, normalized_tanh
 
-Attention = Literal["residual", "plain", "none"]
-_DROPOUT, _FACTORIZATION_STEPS, _EPSILON = 0.1, 3, 1e-6
-_NORM_EPSILON = 1e-5
+_FACTORIZATION_STEPS, _EPSILON = 3, 1e-6
 
 
 class FactorizePhys(nn.Module):
     """`attention` says how FSAM's result is used: added to the embedding, in its place, or not at all."""
 
-    def __init__(self, attention: Attention = "residual") -> None:
+    def __init__(self, attention: Attention = "residual", dropout: float = 0.1) -> None:
         super().__init__()
         self.attention = attention
         self.extractor = nn.Sequential(
             Block(3, 8, padding=1),
             Block(8, 12, stride=2),
-            Block(12, 12, dropout=True),
+            Block(12, 12, dropout=dropout),
             Block(12, 12),
             Block(12, 16, stride=2),
-            Block(16, 16, dropout=True),
+            Block(16, 16, dropout=dropout),
         )
-        self.embedder = nn.Sequential(Block(16, 16), Block(16, 16), Block(16, 16, dropout=True))
+        self.embedder = nn.Sequential(Block(16, 16), Block(16, 16), Block(16, 16, dropout=dropout))
         self.fsam = FactorizedAttention(16, 8)
         self.head = nn.Sequential(Block(16, 12), Block(12, 8), nn.Conv3d(8, 1, 3, padding=(1, 0, 0), bias=False))
 
@@ -43,7 +41,7 @@ class FactorizePhys(nn.Module):
         if weights is not None:
             # Weighting the frames instead would turn the weights' own change, which is head motion, into signal.
             steps = steps * (WEIGHT_FLOOR + (1 - WEIGHT_FLOOR) * weights[:, None, 1:])
-        values = _normalize(steps)
+        values = normalize(steps)
         del steps
         for block in self.extractor:  # Calling the whole would keep its input alive to the end.
             values = block(values)
@@ -59,12 +57,12 @@ class FactorizePhys(nn.Module):
 
 
 class Block(nn.Conv3d):
-    def __init__(self, inputs: int, outputs: int, stride: int = 1, padding: int = 0, dropout: bool = False) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, padding: int = 0, dropout: float = 0) -> None:
         super().__init__(inputs, outputs, 3, (1, stride, stride), (1, padding, padding), bias=False)
-        self.dropout = _DROPOUT * dropout
+        self.dropout = dropout
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.dropout3d(_normalize(super().forward(input).tanh_()), self.dropout, self.training)
+        return F.dropout3d(normalized_tanh(super().forward(input)), self.dropout, self.training)
 
 
 class FactorizedAttention(nn.Module):
@@ -84,7 +82,7 @@ class FactorizedAttention(nn.Module):
         # The rows are not time steps, as no axis is moved first. The released weights depend on that.
         approximation = _rank_one(reduced.reshape(len(reduced), reduced.shape[2], -1)).reshape(reduced.shape)
         mask = self.expand(F.relu(self.mix(approximation)))
-        return _normalize((positive + 1) * (_above_minimum(mask) + 1))
+        return normalize((positive + 1) * (_above_minimum(mask) + 1))
 
 
 def _rank_one(matrix: Float[Tensor, "batch row column"]) -> Float[Tensor, "batch row column"]:
@@ -105,13 +103,3 @@ def _rank_one(matrix: Float[Tensor, "batch row column"]) -> Float[Tensor, "batch
 def _above_minimum(values: Tensor) -> Tensor:
     # The authors take the minimum over the batch, which makes a clip's result depend on its neighbours.
     return values - values.amin(dim=(1, 2, 3, 4), keepdim=True)
-
-
-def _normalize(values: Float[Tensor, "batch channel step height width"]) -> Tensor:
-    """Inference overwrites `values`, and so keeps their layout. That halves the memory which the network needs."""
-    if not torch.is_inference_mode_enabled() or values.dtype != torch.float32:
-        return F.instance_norm(values, eps=_NORM_EPSILON)
-    values -= values.mean(dim=(2, 3, 4), keepdim=True)
-    # Step by step, since one long sum loses digits.
-    squares = torch.linalg.vector_norm(values, dim=(3, 4), keepdim=True).square().sum(dim=2, keepdim=True)
-    return values.mul_((squares / values[0, 0].numel() + _NORM_EPSILON).rsqrt())

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from rppg.canonical.template import lambertian_weights
+from rppg.network.sources import Header, read_header
 from rppg.network.weights import load_network
 from vision.devices import choose_device
 from vision.geometry.quads import Floats
@@ -15,6 +16,7 @@ from vision.geometry.quads import Floats
 class NetworkRunner:
     def __init__(self, weights: Path, device: str) -> None:
         self._device = choose_device(device)
+        self._weighted = (read_header(weights) or Header()).config.lambertian
         self._network = load_network(weights).to(self._device)
         # Frames come with their channels last, and in that layout oneDNN makes no copies of them.
         self._network.to(memory_format=torch.channels_last_3d)
@@ -24,7 +26,7 @@ class NetworkRunner:
         """Frames of shape (time, 72, 72, 3) give one value fewer. Without yaws, no pixel is weighted."""
         frames = torch.from_numpy(faces).to(self._device).movedim(-1, 0)[None]
         weights = None
-        if not np.isnan(yaws_deg).any():
+        if self._weighted and not np.isnan(yaws_deg).any():
             weights = torch.stack([frames.new_tensor(lambertian_weights(yaw)) for yaw in yaws_deg])[None]
         wave: Floats = self._network(frames, weights)[0].cpu().numpy().astype(np.float64)
         return wave

@@ -1,15 +1,16 @@
-"""Reading the weight files that the FactorizePhys authors released."""
+"""Weight files: our own, and those that the FactorizePhys authors released."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
 from rppg.network.factorizephys import FactorizePhys
-from vision.errors import InputError, first_line, name_some
-from vision.io.tensors import load_torch_file
+from rppg.network.sources import KIND, VERSION, Header, read_header
+from vision.errors import InputError, name_some
+from vision.io.tensors import TensorFormat, load_torch_file
 
 _BLOCK = "conv_block_3d.0.weight"
 RELEASED_NAMES = {
@@ -29,16 +30,20 @@ _CONSTANT = "rppg_head.bias1"
 """Always 1, and absent from the released files."""
 
 
+def save_network(network: FactorizePhys, header: Header, path: Path) -> None:
+    metadata = {"network": asdict(header.config), "trained_on": sorted(header.trained_on)}
+    TensorFormat(KIND, VERSION).save(path, network.state_dict(), metadata)
+
+
 def load_network(path: Path) -> FactorizePhys:
-    """A `.pth` or `.safetensors` file, for inference. One without FSAM's tensors is the base variant."""
-    stored = {name.removeprefix("module."): tensor for name, tensor in _read(path).items()}
-    stored.pop(_CONSTANT, None)
-    if unknown := [name for name in stored if name not in RELEASED_NAMES]:
-        raise InputError(f"{path} holds another network than FactorizePhys: it has {name_some(unknown, 2)}.")
-    tensors = {RELEASED_NAMES[name]: tensor for name, tensor in stored.items()}
-    network = FactorizePhys("residual" if any(name.startswith("fsam") for name in tensors) else "none")
-    if network.attention == "none":
-        tensors |= network.fsam.state_dict(prefix="fsam.")
+    """For inference. A released file without FSAM's tensors is the base variant."""
+    if header := read_header(path):
+        network, tensors = FactorizePhys(header.config.attention), load_file(path)
+    else:
+        tensors = _renamed(path)
+        network = FactorizePhys("residual" if any(name.startswith("fsam") for name in tensors) else "none")
+        if network.attention == "none":
+            tensors |= network.fsam.state_dict(prefix="fsam.")
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:
@@ -49,15 +54,14 @@ def load_network(path: Path) -> FactorizePhys:
     return network.eval()
 
 
-def _read(path: Path) -> Mapping[str, Tensor]:
-    if path.suffix.lower() == ".safetensors" and path.is_file():
-        try:
-            return load_file(path)
-        except SafetensorError as error:
-            raise InputError(f"{path} is damaged ({first_line(error)}). Copy it again.") from error
-    tensors = load_torch_file(path)
+def _renamed(path: Path) -> dict[str, Tensor]:
+    tensors = load_file(path) if path.suffix.lower() == ".safetensors" else load_torch_file(path)
     if not isinstance(tensors, Mapping) or not all(
         isinstance(name, str) and isinstance(tensor, Tensor) for name, tensor in tensors.items()
     ):
         raise InputError(f"{path} is not a network's weights: it holds more than named tensors.")
-    return tensors
+    stored = {name.removeprefix("module."): tensor for name, tensor in tensors.items()}
+    stored.pop(_CONSTANT, None)
+    if unknown := [name for name in stored if name not in RELEASED_NAMES]:
+        raise InputError(f"{path} holds another network than FactorizePhys: it has {name_some(unknown, 2)}.")
+    return {RELEASED_NAMES[name]: tensor for name, tensor in stored.items()}

@@ -35,6 +35,12 @@ def pos(colours: Floats) -> Floats:
     return wave / len(box)
 
 
+def pos_coverage(count: int) -> Floats:
+    """The share of a full overlap that each of `pos`'s values is summed from."""
+    length = min(_WINDOW, count)
+    return np.convolve(np.ones(count - length + 1), np.ones(length) / length)
+
+
 def chrom(colours: Floats) -> Floats:
     """Chrominance (de Haan and Jeanne 2013)."""
     hop = _WINDOW // 2

@@ -15,11 +15,11 @@ from fsm.model.backbone import SharedAnchors
 from fsm.model.config import ElasticConfig, NetworkConfig
 from fsm.model.elastic import anchored_at
 from fsm.model.fast_weights import Chunk, FastWeights, LayerState
-from fsm.model.muon import newton_schulz
 from fsm.model.views import Cameras, Views
 from fsm.network import Network, load_weights, save_weights
 from vision.geometry.cameras import pixel_rays
 from vision.geometry.poses import fit_normalization
+from vision.orthogonal import newton_schulz
 
 pytestmark = pytest.mark.conformance
 

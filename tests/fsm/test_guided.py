@@ -18,9 +18,9 @@ from fsm.model.onednn import fast_products
 from fsm.model.views import Cameras
 from fsm.training import ViewSampling, scene_data
 from fsm.training.losses import guided_loss
-from fsm.training.muon_optimizer import MuonAdamW
 from tests.fsm.conftest import untrained_guided
 from vision.geometry.cameras import back_project, pixel_grid, project
+from vision.training.muon import MuonAdamW
 
 SMALL = GuidedConfig(resolution=32, sources=4, planes=8)
 

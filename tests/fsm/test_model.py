@@ -5,11 +5,11 @@ from torch.testing import assert_close
 from fsm.model import fast_weights, onednn, plain
 from fsm.model.config import ElasticConfig, NetworkConfig
 from fsm.model.fast_weights import Chunk, FastWeights
-from fsm.model.muon import newton_schulz
 from fsm.model.views import Cameras, Views
 from tests.fsm.conftest import tiny_network
 from tests.vision.test_geometry import random_poses
 from vision.errors import InputError
+from vision.orthogonal import newton_schulz
 
 VARIANTS = {
     "per-block": {},

@@ -1,16 +1,20 @@
 import os
+import shutil
 
 import numpy as np
 import pytest
 import torch
 
 from benchmarks.generated_pulses import beats, frame_times_s, painted_portraits, write_video
+from rppg.__main__ import main
 from rppg.faces.models import load_face_models
 from rppg.network.factorizephys import FactorizePhys
 from rppg.network.weights import RELEASED_NAMES
 from vision import InputError
+from vision.cache import cache_folder
 
 BPM = 77.0
+RATES_BPM = {"a": 63, "=b": 127}
 
 
 def portraits(times_s, bpm=BPM, **options):
@@ -32,6 +36,24 @@ def face_models():
         return load_face_models()
     except InputError as error:
         (pytest.fail if os.environ.get("TRIFOCAL_REQUIRE_TEST_DATA") == "1" else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def own_cache(tmp_path_factory, face_models):
+    """So that tracks are made anew, and stay out of the user's cache."""
+    shutil.copytree(cache_folder("face-models"), (cache := tmp_path_factory.mktemp("cache")) / "face-models")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRIFOCAL_CACHE", str(cache))
+        yield
+
+
+@pytest.fixture(scope="session")
+def people(tmp_path_factory, own_cache):
+    """Two generated subjects, each with a pulse trace."""
+    folder = tmp_path_factory.mktemp("people")
+    for seed, (name, bpm) in enumerate(RATES_BPM.items()):
+        assert main(["sample", f"--out={folder / name}.mkv", f"--bpm={bpm}", "--seconds=6", f"--seed={seed}"]) == 0
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,12 @@ def test_a_face_video_gives_every_output(run, face_video, tmp_path):
     answer = json.loads(out)
     assert status == 0
     assert answer["bpm"] == pytest.approx(BPM, abs=0.5)
-    assert (answer["reliable"], answer["reason"], answer["method"], answer["hrv"]) == (True, None, "pos", None)
+    assert (answer["reliable"], answer["reason"], answer["method"], answer["hrv"]) == (
+        True,
+        None,
+        "canonicalphys",
+        None,
+    )
     assert abs(answer["windows"][0]["yaw_deg"]) < 15
 
     rows = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
@@ -140,6 +145,7 @@ def test_five_seconds_are_enough():
         ({"method": "magic"}, "must be one of"),
         ({"method": "factorizephys"}, "needs --weights"),
         ({"method": "pos", "weights": "a.pth"}, "has no weights"),
+        ({"method": "factorizephys", "weights": "shipped"}, "is not for factorizephys"),
         ({"weights": "missing.pth"}, "does not exist"),
         ({"face": 1}, "not tracked"),
         ({"region": (0, 0, 0, 5)}, "needs a corner"),
@@ -205,6 +211,11 @@ def test_the_live_read_out_follows_a_played_video(run, tmp_path, monkeypatch):
 def test_real_clips(third_party, face_models, name, bpm):
     result = rppg.measure(third_party(f"rppg/data/{name}"), method="pos")
     assert result.bpm == pytest.approx(bpm, abs=1) if bpm else "compressed" in result.reason
+
+
+@pytest.mark.parametrize(("name", "bpm"), [("physrecorder/v01_lossless_160.mkv", 71), ("no_truth/evm_face.mp4", 53)])
+def test_the_shipped_weights_read_real_faces(third_party, face_models, name, bpm):
+    assert rppg.measure(third_party(f"rppg/data/{name}")).bpm == pytest.approx(bpm, abs=1)
 
 
 def test_a_real_face_with_the_released_weights(third_party, face_models):

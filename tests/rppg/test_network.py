@@ -80,7 +80,7 @@ def test_the_lambertian_weight_favours_the_cheek_that_faces_the_camera():
 def test_inference_crops_equal_the_differentiable_ones():
     pixels = np.random.default_rng(0).integers(256, size=(200, 240, 3), dtype=np.uint8)
     anchors = np.array([[90.2, 80], [150, 86.4], [134, 128], [100.7, 126]])
-    (fast,) = face_crops([TrackedFrame(TimedFrame(pixels, 0), anchors, 0)])
+    (fast,) = face_crops([TrackedFrame(TimedFrame(pixels, 0), anchors, 0, None)])
     frames = torch.from_numpy(pixels).movedim(-1, 0)[None, None].float()
     faces, degenerate = differentiable.canonical_frames(frames, torch.from_numpy(anchors)[None, None].float())
     assert not degenerate.any()

@@ -112,3 +112,15 @@ def test_gradients_are_clipped():
 def test_training_that_only_skips_is_stopped():
     with pytest.raises(InputError, match="stalled"):
         fit(Toy(loss_factors=dict.fromkeys(range(300), math.inf)), 300, limit_val_batches=0)
+
+
+def test_one_cycle_is_pytorchs():
+    optimizer = torch.optim.Adam([torch.zeros(1, requires_grad=True)])
+    schedule, config = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, 47), OptimizerConfig(one_cycle=True)
+    for step in range(47):
+        (group,) = optimizer.param_groups
+        assert (config.rate_at(step, 47), config.betas_at(step, 47)[0]) == pytest.approx(
+            (group["lr"], group["betas"][0])
+        )
+        optimizer.step()
+        schedule.step()

@@ -58,7 +58,7 @@ def warp_to_template(
         fine_from_image = to_fine @ torch.linalg.inv(matrices) @ from_whole
         fine_hw = samples * size_hw[0], samples * size_hw[1]
         fine = warp_perspective(images.to(matrices.dtype), fine_from_image, fine_hw, padding_mode="border")
-        return F.avg_pool2d(fine, samples)
+        return F.avg_pool2d(fine, samples) if samples > 1 else fine
 
 
 def _solve(template: Tensor, points: Tensor) -> Tensor:

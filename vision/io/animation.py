@@ -1,4 +1,4 @@
-"""Writing a sequence of frames as an MP4, a GIF or a folder of PNGs."""
+"""Writing a sequence of frames as an MP4, a GIF, a lossless video or a folder of PNGs."""
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -44,6 +44,17 @@ def write_frames(frames: Iterable[Pixels | Shown], path: Path, *, fps: float = 3
             (folder / f"{index:05d}.png").write_bytes(encode_png(_pixels(frame)))
             if isinstance(frame, Shown):
                 np.save(folder / f"{index:05d}.npy", frame.values)
+
+
+def write_lossless(frames: Iterable[Pixels], path: Path, fps: int) -> None:
+    """FFV1 in Matroska, which keeps every level."""
+    with atomic_file(path) as temporary, av.open(str(temporary.absolute()), "w", format="matroska") as container:
+        stream = container.add_stream("ffv1", rate=fps)
+        for number, pixels in enumerate(_of_one_size(frames, path)):
+            if number == 0:
+                stream.height, stream.width, stream.pix_fmt = pixels.shape[0], pixels.shape[1], "bgr0"
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        container.mux(stream.encode())
 
 
 def _is_own_frame(path: Path) -> bool:

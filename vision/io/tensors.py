@@ -16,8 +16,7 @@ from torch import Tensor
 
 from vision.errors import InputError, first_line
 from vision.io.atomic import atomic_file
-
-_HEADER_KEY = "trifocal"
+from vision.io.headers import HEADER_KEY, check_header
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class TensorFormat:
             temporary.touch()
             mode = temporary.stat().st_mode
             try:
-                save_file(copies, temporary, {_HEADER_KEY: header})
+                save_file(copies, temporary, {HEADER_KEY: header})
             except SafetensorError as error:
                 raise OSError(first_line(error)) from error
             temporary.chmod(mode)  # safetensors makes the file private, whatever the umask
@@ -58,24 +57,11 @@ class TensorFormat:
             raise InputError(f"{path} does not exist. Check the path of the {self.kind}.")
         try:
             with safe_open(path, framework="pt") as file:
-                metadata = json.loads((file.metadata() or {}).get(_HEADER_KEY, "{}"))
-                self._check(path, metadata)
+                metadata = json.loads((file.metadata() or {}).get(HEADER_KEY, "{}"))
+                check_header(path, metadata, self.kind, self.version)
                 yield file, metadata
         except (SafetensorError, json.JSONDecodeError) as error:
             raise InputError(f"{path} is damaged, or is no {self.kind} file ({first_line(error)}).") from error
-
-    def _check(self, path: Path, metadata: Any) -> None:
-        kind = metadata.get("kind") if isinstance(metadata, dict) else None
-        if kind != self.kind:
-            raise InputError(f"{path} holds {kind or 'tensors from another program'}, not {self.kind}.")
-        check_version(path, metadata.get("format_version"), self.version)
-
-
-def check_version(path: Path, found: object, supported: int) -> None:
-    if not isinstance(found, int) or found > supported:
-        raise InputError(
-            f"{path} has format version {found}, and this trifocal reads up to {supported}. Upgrade trifocal."
-        )
 
 
 def load_torch_file(path: Path) -> Any:

@@ -14,7 +14,7 @@ from jsonargparse import ArgumentError, Namespace
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
 from vision.errors import InputError
-from vision.io.tensors import check_version
+from vision.io.headers import check_version
 from vision.io.text import read_text
 from vision.tasks import Task
 

@@ -22,7 +22,8 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from vision.errors import InputError, first_line, name_some
 from vision.io.atomic import remove_partial_files, write_text
-from vision.io.tensors import check_version, load_torch_file
+from vision.io.headers import check_version
+from vision.io.tensors import load_torch_file
 from vision.presets import preset_file
 from vision.runs import RunFolder, latest_run, new_run
 from vision.tasks import TASKS

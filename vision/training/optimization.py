@@ -25,6 +25,7 @@ class OptimizerConfig:
         lr: The peak learning rate. After the warm-up it falls along a cosine to 0 at trainer.max_steps.
         lr_devices: If set, lr is meant for this many devices, and is scaled in proportion to the number in use.
         warmup_steps: Steps over which the rate rises linearly.
+        one_cycle: Follow PyTorch's OneCycleLR at its defaults instead, which also sets the first of the betas.
         betas: Adam's decay rates.
         weight_decay: Applied to tensors with two or more axes.
         guard_after_steps: From this step on, gradients are clipped and large ones skipped. Steps whose gradient is
@@ -36,6 +37,7 @@ class OptimizerConfig:
     lr: float = 1e-3
     lr_devices: int | None = None
     warmup_steps: int = 100
+    one_cycle: bool = False
     betas: tuple[float, float] = (0.9, 0.95)
     weight_decay: float = 0.05
     guard_after_steps: int = 1000
@@ -50,10 +52,22 @@ class OptimizerConfig:
 
     def rate_at(self, step: int, total_steps: int, devices: int = 1) -> float:
         peak = self.lr * (devices / self.lr_devices if self.lr_devices else 1)
+        if self.one_cycle:
+            return peak * _cycle(step, total_steps, 1 / 25, 1, 1 / 25e4)
         if step < self.warmup_steps:
             return peak * (step + 1) / self.warmup_steps
         done = min(1.0, (step - self.warmup_steps) / max(1, total_steps - self.warmup_steps))
         return peak * (1 + math.cos(math.pi * done)) / 2
+
+    def betas_at(self, step: int, total_steps: int) -> tuple[float, float]:
+        return _cycle(step, total_steps, 0.95, 0.85, 0.95) if self.one_cycle else self.betas[0], self.betas[1]
+
+
+def _cycle(step: int, total_steps: int, start: float, middle: float, end: float) -> float:
+    """Two half cosines, which meet after 30% of the steps."""
+    turn = max(0.3 * total_steps - 1, 1e-9)
+    far, share = (start, 1 - step / turn) if step <= turn else (end, (step - turn) / (total_steps - 1 - turn))
+    return middle + (far - middle) * (1 - math.cos(math.pi * share)) / 2
 
 
 def build_adamw(module: nn.Module, config: OptimizerConfig) -> AdamW:
@@ -83,8 +97,9 @@ class GuardedSchedule(Callback):
     def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Optimizer) -> None:
         config, step = self.config, trainer.global_step
         rate = config.rate_at(step, trainer.max_steps, trainer.world_size)
+        betas = config.betas_at(step, trainer.max_steps)
         for group in optimizer.param_groups:
-            group.update(lr=rate, betas=tuple(config.betas), weight_decay=config.weight_decay * group["decays"])
+            group.update(lr=rate, betas=betas, weight_decay=config.weight_decay * group["decays"])
         parameters = [parameter for parameter in pl_module.parameters() if parameter.grad is not None]
         norm = torch.nn.utils.get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None])
         guarded = step >= config.guard_after_steps

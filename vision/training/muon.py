@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW
 
-from fsm.model.muon import newton_schulz
+from vision.orthogonal import newton_schulz
 
-_MIN_SIDE, _STEPS = 16, 5
+_STEPS = 5
 _ADAM_LIKE_RMS = 0.2
 """Updates are scaled to this size, so that both rules take one learning rate."""
 
@@ -18,10 +18,10 @@ _ADAM_LIKE_RMS = 0.2
 class MuonAdamW(AdamW):
     """`torch.optim.Muon` takes no convolution kernels, and a Lightning step takes one optimiser."""
 
-    def __init__(self, module: nn.Module, lr: float) -> None:
+    def __init__(self, module: nn.Module, lr: float, min_side: int = 16) -> None:
         groups: dict[tuple[bool, bool], list[Tensor]] = {}
         for parameter in module.parameters():
-            wide = parameter.ndim >= 2 and min(len(parameter), parameter[0].numel()) >= _MIN_SIDE
+            wide = parameter.ndim >= 2 and min(len(parameter), parameter[0].numel()) >= min_side
             groups.setdefault((parameter.ndim >= 2, wide), []).append(parameter)
         settings = [{"params": members, "decays": decays, "muon": wide} for (decays, wide), members in groups.items()]
         super().__init__(settings, lr=lr, fused=True)

@@ -1,0 +1,5 @@
+# An ablation: the face is only shifted, turned and scaled. No prior.
+model:
+  network: {warp: similarity, lambertian: false}
+  roi_weight: 0.0
+  pos_weight: 0.0

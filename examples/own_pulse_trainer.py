@@ -1,0 +1,17 @@
+"""Train CanonicalPhys in a Trainer of your own: python examples/own_pulse_trainer.py STEPS OUT.safetensors [DATASET]"""
+
+import sys
+
+from pytorch_lightning import Trainer, seed_everything
+
+from rppg.training import NetworkConfig, RppgModule, pulse_data
+
+steps, out, dataset = int(sys.argv[1]), sys.argv[2], sys.argv[3] if len(sys.argv) > 3 else None
+seed_everything(0)
+module = RppgModule(NetworkConfig(warp="homography", lambertian=True), roi_weight=0.1, pos_weight=0.1)
+
+trainer = Trainer(
+    max_steps=steps, val_check_interval=100, num_sanity_val_steps=0, logger=False, enable_checkpointing=False
+)
+trainer.fit(module, datamodule=pulse_data(path=dataset, frames=64, batch_size=2, validation_samples=8))
+module.export(out)  # For rppg.measure(video, weights=out)

@@ -1,0 +1,33 @@
+"""`rppg sample`."""
+
+import shlex
+from argparse import Namespace
+
+from rppg.canonical.template import FPS
+from rppg.generated.movement import MAX_YAW_DEG
+from rppg.generated.subjects import sample_take
+from rppg.recording import MIN_SECONDS
+from vision.console import progress
+from vision.errors import InputError
+from vision.io.animation import write_lossless
+from vision.io.atomic import require_writable, write_text
+
+_SIDE = 256
+_RANGES = {"bpm": (40, 200), "seconds": (MIN_SECONDS, 600), "yaw": (0, MAX_YAW_DEG), "seed": (0, 2**32 - 1)}
+
+
+def run(options: Namespace) -> None:
+    for name, (low, high) in _RANGES.items():
+        if not low <= getattr(options, name) <= high:
+            raise InputError(f"--{name} must lie between {low} and {high}.")
+    if (video := options.out).suffix.lower() != ".mkv":
+        raise InputError(f"Cannot write {video}: give a name that ends in .mkv. MP4's compression harms the pulse.")
+    for path in (video, trace := video.with_suffix(".csv")):
+        require_writable(path)
+        if path.exists() and not options.overwrite:
+            raise InputError(f"{path} exists. Choose another --out, or pass --overwrite.")
+    take = sample_take(options.bpm, options.yaw, options.seed, options.seconds * FPS, _SIDE)
+    write_lossless(progress(take.frames(), "Filming", len(take.pulse)), video, FPS)
+    write_text(trace, "time_s,ppg\n" + "".join(f"{at / FPS:.4f},{value:.4f}\n" for at, value in enumerate(take.pulse)))
+    print(f"Wrote {options.seconds} s of a generated face at {options.bpm:g} bpm to {video}, and its pulse to {trace}.")
+    print(f"Next: python -m rppg measure {shlex.quote(str(video))}")

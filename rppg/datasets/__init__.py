@@ -1,0 +1,1 @@
+"""Data sets on disk as examples to train on and to score. Each video is tracked once, into the cache."""

@@ -1,0 +1,1 @@
+"""Scoring a method against contact sensors, by head pose and skin tone."""

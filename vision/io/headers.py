@@ -1,0 +1,22 @@
+"""The kind and version that each of our files states."""
+
+from pathlib import Path
+
+from vision.errors import InputError
+
+HEADER_KEY = "trifocal"
+"""Of the JSON header, among a safetensors file's metadata."""
+
+
+def check_header(path: Path, header: object, kind: str, supported: int) -> None:
+    fields = header if isinstance(header, dict) else {}
+    if fields.get("kind") != kind:
+        raise InputError(f"{path} holds {fields.get('kind') or 'tensors from another program'}, not {kind}.")
+    check_version(path, fields.get("format_version"), supported)
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    if not isinstance(found, int) or found > supported:
+        raise InputError(
+            f"{path} has format version {found}, and this trifocal reads up to {supported}. Upgrade trifocal."
+        )
