@@ -43,6 +43,8 @@ class Conditions:
     """Of the anchors of a frontal face, in eye spans."""
     codec: Codec = "none"
     loss: float = 0
+    pauses: bool = True
+    """Between turns of the head."""
     plain: bool = False
 
     @classmethod
@@ -81,7 +83,7 @@ class Take:
         self._room = Room(setting, count, size, conditions.flicker)
         self._sensor = Sensor(lens, count, size, conditions.noise, conditions.flicker)
         self.pulse = heartbeat(self._rng, count, conditions.bpm)
-        self.movement = move(self._rng, self.pulse, conditions.reach_deg, conditions.unrest)
+        self.movement = move(self._rng, self.pulse, conditions.reach_deg, conditions.unrest, conditions.pauses)
         # Vessels also widen and narrow slowly. Melanin hides part of all this, and light is the square of a level.
         volume = self.pulse + looks.uniform(0, 1.5) * wander(self._rng, count, 0.8)[:, 0]
         strength = 2 * conditions.pulse * (1 - 0.5 * conditions.darkness)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rppg.clip import Example
+from rppg.generated.chance import log_uniform
 from rppg.generated.filming import Conditions, Take
 from rppg.network.chunks import OVERLAP, STEPS
 
@@ -14,7 +15,9 @@ _TEST_FRAMES = 2 * STEPS - OVERLAP + 1
 """9.6 s, which is just two of the network's chunks."""
 _TEST_SEED = 2**63
 """Training draws its seeds from below this."""
-TEST_REACHES_DEG = (8, 27, 46, 70)
+_TEST_BPM = (55, 150)
+"""Below this the network often reads twice the rate at any yaw, which would hide what the yaw does."""
+TEST_REACHES_DEG = (5, 30, 50, 70)
 """Each puts most takes' median yaw in another bin."""
 
 
@@ -24,11 +27,17 @@ def any_take(rng: np.random.Generator, count: int) -> Take:
 
 
 def held_out_examples(subjects: range = range(TEST_SUBJECTS)) -> Iterator[Example]:
-    """Four takes of each subject, in one room and at one heart rate, which differ in how far the head turns."""
+    """Four takes of each subject, in one room and at one heart rate, which differ in how far the head keeps turning."""
     for subject in subjects:
         seed = _TEST_SEED + subject * (1 + len(TEST_REACHES_DEG))
         rng = np.random.default_rng([seed, 0])
-        conditions = replace(Conditions.draw(rng), darkness=(subject % 6 + rng.random()) / 6)
+        conditions = replace(
+            Conditions.draw(rng),
+            darkness=(subject % 6 + rng.random()) / 6,
+            bpm=log_uniform(rng, *_TEST_BPM),
+            codec="h264" if subject // 6 % 2 else "none",
+            pauses=False,
+        )
         for number, reach_deg in enumerate(TEST_REACHES_DEG, start=1):
             take = Take(replace(conditions, reach_deg=reach_deg), seed, seed + number, _TEST_FRAMES)
             name = f"generated subject {subject}, turning up to {reach_deg} degrees"
