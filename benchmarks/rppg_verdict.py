@@ -1,6 +1,6 @@
 """How often POS answers, and how often wrongly, on generated colour traces. Prints a Markdown table.
 
-With `--faces`: how often the shipped weights and POS find a pulse in generated faces that have none.
+With `--faces`: the same for the shipped weights beside POS, on generated faces.
 """
 
 import sys
@@ -17,7 +17,7 @@ from rppg.generated.filming import Conditions, Take
 from rppg.network.chunks import OVERLAP, STEPS, NetworkThread, load_runner
 from rppg.network.sources import SHIPPED_WEIGHTS
 
-TRIALS, FACES, WRONG_BPM = 500, 200, 5
+TRIALS, FACES, WRONG_BPM = 500, 100, 5
 
 
 def main() -> None:
@@ -40,15 +40,28 @@ def trial(rng: np.random.Generator, seconds: int, strength: float) -> tuple[bool
     return result.reliable, wrong, abs(found.rates_bpm.mean() - bpm) > WRONG_BPM
 
 
-def pulseless_faces() -> None:
-    rng, count, answers = np.random.default_rng(1), 2 * STEPS - OVERLAP + 1, {"pos": 0, "canonicalphys": 0}
-    with closing(NetworkThread(lambda: load_runner(SHIPPED_WEIGHTS, "cpu"))) as network:
-        for seed in range(FACES):
-            take = Take(replace(Conditions.draw(rng), pulse=0), seed, seed, count)
-            for method, run in zip(answers, replay([take.tracked()], [(network, "homography")]), strict=True):
-                answers[method] += analyse([run], method, Circumstances((0, count / FPS), FPS)).measurement.reliable
-    print(f"Of {FACES} faces with no pulse, these many got a rate: {answers}")
+def on_faces(network: NetworkThread, trials: int = FACES) -> None:
+    print(
+        "| Pulse, bpm | Network: answered | Of those, wrong | POS: answered | Of those, wrong |\n" + "| --- " * 5 + "|"
+    )
+    count = 2 * STEPS - OVERLAP + 1
+    for row, span in enumerate((None, (40, 55), (55, 120), (120, 200))):
+        rng, totals = np.random.default_rng([2, row]), np.zeros((2, 2), int)
+        for person, moment in rng.integers(2**63, size=(trials, 2)).tolist():
+            drawn = Conditions.draw(rng)
+            conditions = replace(drawn, bpm=rng.uniform(*span)) if span else replace(drawn, pulse=0)
+            runs = replay([Take(conditions, person, moment, count).tracked()], [(network, "homography")])
+            for total, method, run in zip(totals, ("canonicalphys", "pos"), runs[::-1], strict=True):
+                if bpm := analyse([run], method, Circumstances((0, count / FPS), FPS)).measurement.bpm:
+                    total += 1, span is None or abs(bpm - conditions.bpm) > WRONG_BPM
+        label = "{} to {}".format(*span) if span else "none"
+        print(f"| {label} | {' | '.join(map(str, totals.ravel()))} |", flush=True)
+    print(f"Counts out of {trials}.")
 
 
 if __name__ == "__main__":
-    pulseless_faces() if "--faces" in sys.argv else main()
+    if "--faces" in sys.argv:
+        with closing(NetworkThread(lambda: load_runner(SHIPPED_WEIGHTS, "cpu"))) as shipped:
+            on_faces(shipped)
+    else:
+        main()

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from vision.data.pulses.traces import is_result
 from vision.errors import InputError
 from vision.io.atomic import require_writable
 
@@ -19,6 +20,8 @@ def check_outputs(options: Namespace, endings_by_flag: Mapping[str, tuple[str, .
             raise InputError(f"Cannot write {path}: give --{name} a name that ends in {endings[0]}.")
         if any(_same_file(path, other) for other in taken):
             raise InputError(f"{path} is the input, or another output. Give --{name} a name of its own.")
+        if endings == TABLE and path.is_file() and path.stat().st_size and not is_result(path):
+            raise InputError(f"{path} exists, and is no earlier result. Give --{name} another name.")
         require_writable(path)
         taken.append(path)
 

@@ -20,8 +20,10 @@ from vision.cache import cache_folder
 from vision.console import progress
 from vision.data.pulses.record import Labels, PulseVideo
 from vision.errors import InputError
+from vision.io.atomic import remove_partial_files
 
 logger = logging.getLogger(__name__)
+_ABANDONED_S = 600
 _MAX_WORKERS = 16
 """Each may hold a whole MATLAB file, of 2 GB."""
 
@@ -39,7 +41,7 @@ def load_examples(videos: Sequence[PulseVideo], face_models: Path | None = None,
     known: dict[PulseVideo, tuple[Entry, Labels]] = {}
     for video in videos:
         try:
-            known[video] = Entry.of(video.path), video.labels() if labels else Labels()
+            known[video] = Entry.of(video), video.labels() if labels else Labels()
         except (InputError, OSError) as error:
             faults[video.path] = str(error)
     faults |= _track_missing({video: entry for video, (entry, _) in known.items()}, face_models)
@@ -63,23 +65,28 @@ def load_examples(videos: Sequence[PulseVideo], face_models: Path | None = None,
 
 
 def _examples(video: PulseVideo, entry: Entry, index: Index, labels: Labels) -> list[Example]:
-    examples = []
+    examples, trace = [], labels.trace
+    if index.frame_times_s[-1] * FPS + 1 < MIN_FRAMES:
+        raise InputError(f"{video.path} is shorter than {MIN_SECONDS} s.")
+    if index.damaged and trace and trace.times_s is None and trace.rate_hz is None:
+        raise InputError(f"{video.path} has lost frames, and {trace.path} has no times by which to align the rest.")
     for stretch in (stretch for stretch in index.stretches if stretch.length >= MIN_FRAMES):
         times_s = (stretch.first_tick + np.arange(stretch.length)) / FPS
-        pulse = labels.trace.at(times_s, np.array(index.frame_times_s)) if labels.trace else None
+        pulse = trace.at(times_s, np.array(index.frame_times_s)) if trace else None
         read = partial(entry.read, stretch)
         examples.append(
             Example(str(video.path), video.subject, stretch.length, read, pulse, labels.skin_tone, entry.fingerprint)
         )
     if not examples:
         raise InputError(f"{video.path} shows no face for {MIN_SECONDS} s on end.")
-    if labels.trace and not any(np.isfinite(np.asarray(example.pulse)).sum() >= MIN_FRAMES for example in examples):
-        raise InputError(f"{labels.trace.path} covers under {MIN_SECONDS} s of {video.path}. Check its times.")
+    if trace and not any(np.isfinite(np.asarray(example.pulse)).sum() >= MIN_FRAMES for example in examples):
+        raise InputError(f"{trace.path} covers under {MIN_SECONDS} s of {video.path}. Check its times.")
     return examples
 
 
 def _track_missing(entries: dict[PulseVideo, Entry], face_models: Path | None) -> Iterator[tuple[Path, str]]:
     """Yields the videos that fail, each with the cause."""
+    remove_partial_files(cache_folder("tracks"), _ABANDONED_S)
     if not (jobs := [job for job in entries.items() if job[1].index() is None]):
         return
     load_face_models(face_models)  # Any download happens once, and here.

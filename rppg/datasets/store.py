@@ -19,6 +19,7 @@ from rppg.faces.models import FaceModels
 from rppg.faces.smoothing import TrackedFrame, track
 from rppg.faces.tracker import ModelFinder, Tracker
 from vision.cache import cache_folder
+from vision.data.pulses.record import PulseVideo
 from vision.errors import InputError
 from vision.geometry.quads import Floats, QuadWarp
 from vision.io.atomic import atomic_file, write_text
@@ -56,6 +57,7 @@ class Index(NamedTuple):
     frame_times_s: list[float]
     """Of every frame of the video."""
     warnings: list[str]
+    damaged: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,17 +66,18 @@ class Entry:
     rows: Path
 
     @classmethod
-    def of(cls, video: Path) -> Self:
+    def of(cls, found: PulseVideo) -> Self:
         """By content, so that a data set may move. Large files are sampled."""
+        video = found.path
         content = _digest(sorted(_visible_files(video)) if video.is_dir() else [video])
         timing = _digest([file for file in (video / TIMESTAMP_FILE, video.parent / TIMESTAMP_FILE) if file.is_file()])
-        return cls(content, cache_folder("tracks") / f"v{_VERSION}-{content}-{timing}.rows")
+        return cls(content, cache_folder("tracks") / f"v{_VERSION}-{content}-{found.layout}-{timing}.rows")
 
     def index(self) -> Index | None:
         """None unless the entry is whole."""
         try:
-            stretches, frame_times_s, warnings = json.loads(self.rows.with_suffix(".json").read_bytes())
-            index = Index([Stretch(*each) for each in stretches], frame_times_s, warnings)
+            stretches, *rest = json.loads(self.rows.with_suffix(".json").read_bytes())
+            index = Index([Stretch(*each) for each in stretches], *rest)
             size = sum(stretch.length for stretch in index.stretches) * _ROW.itemsize
             return index if self.rows.stat().st_size == size else None
         except (OSError, ValueError, TypeError):
@@ -107,7 +110,7 @@ class Entry:
                 values = pixels, _window(crop.box), crop.anchors, held, crop.yaw_deg, crop.backdrop, crop.keyframe
                 file.write(np.array(values, _ROW).tobytes())
         index.warnings.extend([*footage.warnings, *(f"{footage.name}: {text}" for text in tracker.warnings[:5])])
-        write_text(self.rows.with_suffix(".json"), json.dumps(index))
+        write_text(self.rows.with_suffix(".json"), json.dumps(index._replace(damaged=footage.damaged)))
 
     def read(self, stretch: Stretch, start: int, count: int) -> TrackedClip:
         try:

@@ -14,10 +14,9 @@ Table = list[list[str]]
 
 def heading(evaluation: Evaluation) -> str:
     subjects = len({window.subject for window in evaluation.windows})
-    untracked = f"; {evaluation.untracked_s:.0f} s without a face" if evaluation.untracked_s >= 1 else ""
-    return (
-        f"{evaluation.dataset} ({evaluation.layout}): {len(evaluation.windows)} windows, {subjects} subjects{untracked}"
-    )
+    losses = (("without a face", evaluation.untracked_s), ("without a whole label or window", evaluation.unscored_s))
+    lost = "".join(f"; {seconds:.0f} s {cause}" for cause, seconds in losses if seconds >= 1)
+    return f"{evaluation.dataset} ({evaluation.layout}): {len(evaluation.windows)} windows, {subjects} subjects{lost}"
 
 
 def tables(evaluation: Evaluation) -> Iterator[Table]:
@@ -60,6 +59,7 @@ def as_json(evaluations: Sequence[Evaluation]) -> str:
             "layout": evaluation.layout,
             "subjects": len({window.subject for window in evaluation.windows}),
             "untracked_s": evaluation.untracked_s,
+            "unscored_s": evaluation.unscored_s,
             "skipped": evaluation.skipped,
             "methods": {summary.method: _summary_fields(summary) for summary in evaluation.summaries},
         }

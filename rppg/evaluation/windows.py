@@ -50,14 +50,15 @@ def score_windows(
             if weights
         ]
         for example in examples:
-            if example.pulse is None:
+            if example.pulse is None or np.isnan(example.pulse).all():
                 continue
             plain, *others = replay(example.parts(), networks)
             estimates = [estimate(others.pop(0) if method.weights else plain, method.name) for method in methods]
             verdicts = [judge([found]).reliable for found in estimates]
             length = round(window_s * FPS) if window_s else example.length
-            for start in range(0, example.length - MIN_FRAMES + 1, length):
-                part = slice(start, min(start + length, example.length))
+            first, last = np.flatnonzero(np.isfinite(example.pulse))[[0, -1]].tolist()
+            for start in range(first, last + 2 - MIN_FRAMES, length):
+                part = slice(start, min(start + length, last + 1))
                 if not np.isfinite(contact := example.pulse[part]).all() or not np.ptp(contact):
                     continue
                 results = [_result(*pair, contact, part) for pair in zip(estimates, verdicts, strict=True)]

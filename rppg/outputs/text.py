@@ -37,7 +37,7 @@ def windows_csv(result: Measurement) -> str:
 
 
 def wave_csv(result: Measurement) -> str:
-    return _csv(["time_s", "wave"], zip(result.times_s.tolist(), result.wave.tolist(), strict=True))
+    return _csv(["time_s", "camera_wave"], zip(result.times_s.tolist(), result.wave.tolist(), strict=True))
 
 
 def _csv(names: Sequence[str], rows: Iterable[Sequence[float | bool | None]]) -> str:

@@ -9,7 +9,7 @@ from rppg.canonical.template import FPS
 from rppg.pulse import impostors
 from rppg.pulse.classical import classical_wave
 from rppg.pulse.filters import band_pass, standardized
-from rppg.pulse.harmonics import HIGHEST_BPM, LOWEST_BPM, read_rate
+from rppg.pulse.harmonics import HIGHEST_BPM, LOWEST_BPM, Reading, read_rate
 from rppg.pulse.rates import (
     Spectra,
     decibels,
@@ -48,12 +48,12 @@ class Estimate:
 
 def estimate(run: Run, method: str) -> Estimate:
     wave = classical_wave(method, run.colours) if run.network_wave is None else band_pass(run.network_wave)
-    spectra, flat, rates_bpm, ambiguous, too_slow = read_rate(wave)
-    clarity_db = _clarity_db(flat, rates_bpm)
-
     # These respond to colour and not to brightness, so their support means that blood may be the cause.
     names = [name for name in ("pos", "chrom", "lgi") if name != method][:2]
-    agreed = np.any([_supports(name, run, rates_bpm, clarity_db) for name in names], axis=0)
+    others = [read_rate(classical_wave(name, run.colours)) for name in names]
+    spectra, flat, rates_bpm, ambiguous, too_slow = read_rate(wave, None if run.network_wave is None else others[0])
+    clarity_db = _clarity_db(flat, rates_bpm)
+    agreed = np.any([_supports(other, run, rates_bpm, clarity_db) for other in others], axis=0)
     doubts = {
         "movement": impostors.follows_movement(run, rates_bpm),
         "flicker": impostors.follows_light(run, rates_bpm),
@@ -66,8 +66,7 @@ def estimate(run: Run, method: str) -> Estimate:
     return Estimate(run, standardized(wave), spectra, rates_bpm, snr_db, clarity_db, doubts)
 
 
-def _supports(method: str, run: Run, rates_bpm: Floats, clarity_db: Floats) -> NDArray[np.bool_]:
-    other = read_rate(classical_wave(method, run.colours))
+def _supports(other: Reading, run: Run, rates_bpm: Floats, clarity_db: Floats) -> NDArray[np.bool_]:
     misses_bpm = np.abs(other.rates_bpm / np.array([[1], [2], [3]]) - rates_bpm)
     agreed: NDArray[np.bool_] = misses_bpm.min(axis=0) <= _AGREEMENT_BPM
     if run.network_wave is not None:  # A network sees more, so its clear wave needs only a trace in the other's.

@@ -22,7 +22,7 @@ LOWEST_BPM, HIGHEST_BPM = 39, 202
 _LINE_OVER_FLOOR = 3
 _FUNDAMENTAL_SHARE, _DOUBTFUL_SHARE = 0.5, 0.2
 """Of the peak's power. A line at half its rate is the pulse above the first, and may be above the second."""
-_NEIGHBOURS = 5
+_NEIGHBOURS, _SLOW_BPM = 5, 65
 
 
 class Reading(NamedTuple):
@@ -35,8 +35,12 @@ class Reading(NamedTuple):
     """The rate is twice that of a rhythm below the band."""
 
 
-def read_rate(wave: Floats) -> Reading:
-    """Follow the clearest peak, and step down where it is a harmonic of a lower one."""
+def read_rate(wave: Floats, witness: Reading | None = None) -> Reading:
+    """Follow the clearest peak, and step down where it is a harmonic of a lower one.
+
+    A network sees under a second at a time, and so weakens a slow pulse against its double. It needs a `witness`, the
+    reading of a method that does not.
+    """
     spectra = spectra_of(wave)
     flat = flattened(spectra)
     peaks_bpm = peaks_near(spectra, follow_peak(flat), 2)
@@ -51,11 +55,19 @@ def read_rate(wave: Floats) -> Reading:
         return np.where(is_line & (misses_bpm <= flat.half_width_bpm / 2), shares, 0)
 
     half, third = share_at(1 / 2), np.minimum(share_at(1 / 3), 2 * share_at(2 / 3))
+    halved = _reads_half(witness, peaks_bpm) if witness else np.zeros(len(half), bool)
+    half = np.where(halved, np.where(half > 0, 1, _DOUBTFUL_SHARE), half)
     divisors = np.select([half >= _FUNDAMENTAL_SHARE, third >= _FUNDAMENTAL_SHARE], [2, 3], 1)
     rates_bpm = peaks_near(spectra, np.maximum(peaks_bpm / divisors, RATES_BPM[0]), 1)
     hollow = power_near(spectra, rates_bpm) < _DOUBTFUL_SHARE * power_near(spectra, 2 * rates_bpm)
-    ambiguous = hollow | ((divisors == 1) & (half >= _DOUBTFUL_SHARE))
+    ambiguous = (hollow & ~halved) | ((divisors == 1) & (half >= _DOUBTFUL_SHARE))
     return Reading(spectra, flat, rates_bpm, ambiguous, _has_slow_fundamental(wave, rates_bpm))
+
+
+def _reads_half(witness: Reading, peaks_bpm: Floats) -> NDArray[np.bool_]:
+    own, double = (power_near(witness.spectra, rates_bpm) for rates_bpm in (witness.rates_bpm, peaks_bpm))
+    halved: NDArray[np.bool_] = (np.abs(witness.rates_bpm - peaks_bpm / 2) <= 3) & (own > double)
+    return halved & (peaks_bpm / 2 <= _SLOW_BPM)
 
 
 def _has_slow_fundamental(wave: Floats, rates_bpm: Floats) -> NDArray[np.bool_]:

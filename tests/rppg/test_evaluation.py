@@ -78,17 +78,29 @@ def test_the_cache_follows_content_and_mends_itself(people, tmp_path, monkeypatc
     assert (fills, whole.pulse, len(skipped)) == ([], None, 1)
     assert "broken.mp4" in skipped[0]
     frames = whole.read(100, 3).frames
-    Entry.of(tmp_path / "moved.mkv").rows.write_bytes(b"cut short")
+    Entry.of(*find_videos(tmp_path / "moved.mkv")).rows.write_bytes(b"cut short")
     (again,) = load_examples(find_videos(tmp_path / "moved.mkv")).examples
     assert fills == [1]
     assert np.array_equal(again.read(100, 3).frames, frames)
+
+
+def test_a_late_trace_is_scored_and_a_failing_set_costs_no_other_its_scores(run, people, tmp_path):
+    shutil.copy(people / "a.mkv", tmp_path)
+    lines = (people / "a.csv").read_text().splitlines()
+    (tmp_path / "a.csv").write_text("\n".join(lines[:1] + lines[20:]))
+    (tmp_path / "lone.mp4").touch()
+    status, out, err = run(main, "evaluate", tmp_path / "lone.mp4", tmp_path / "a.mkv", "--method=pos", "--json")
+    (result,) = json.loads(out)["datasets"]
+    assert (status, "lone.mp4 has nothing to score" in err, result["methods"]["pos"]["mae_bpm"]) == (2, True, 0)
+    assert result["unscored_s"] == pytest.approx(0.55, abs=0.1)
 
 
 def test_bad_requests_are_refused_and_no_trace_is_replaced(run, people, tmp_path):
     (tmp_path / "lone.mp4").touch()
     before = (people / "a.csv").read_bytes()
     for arguments, cause in (
-        (["evaluate", people, "--csv", people / "a.csv"], "no earlier evaluation"),
+        (["evaluate", people, "--csv", people / "a.csv"], "no earlier result"),
+        (["measure", people / "a.mkv", "--wave", people / "a.csv"], "no earlier result"),
         (["evaluate", people, "--window", 2], "at least 5"),
         (["evaluate", people, tmp_path / "none"], "does not exist"),
         (["evaluate", tmp_path], "without a pulse trace"),

@@ -130,6 +130,13 @@ def test_a_network_is_not_believed_without_a_trace_in_the_colours(rng):
     assert measured(supported, method="factorizephys").bpm == pytest.approx(95, abs=0.1)
 
 
+@pytest.mark.parametrize(("fundamental", "bpm"), [(0.3, 46), (0, None)])
+def test_a_network_that_weakens_a_slow_pulse_is_not_read_at_double(rng, fundamental, bpm):
+    run = skin_run(rng, 0.003 * beats(TIMES_S, 46, harmonic=0.4))
+    wave = beats(TIMES_S, 92, 0) + fundamental * beats(TIMES_S, 46, 0) + 0.1 * rng.normal(size=len(TIMES_S))
+    assert measured(replace(run, network_wave=wave), method="canonicalphys").bpm == pytest.approx(bpm, abs=0.5)
+
+
 def test_pieces_must_agree_across_a_gap(rng):
     def pieces(second_bpm):
         waves = [0.003 * beats(frame_times_s(8), bpm) for bpm in (70, second_bpm)]

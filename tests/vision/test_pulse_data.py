@@ -30,7 +30,7 @@ def test_every_layout_gives_upright_rgb_frames_with_the_wave_in_step(tmp_path, w
 def test_frames_that_ibvp_marks_as_bad_keep_their_place_without_a_label(tmp_path):
     trees.ibvp(tmp_path, 1, quality=np.where(np.arange(trees.FRAMES) // 10 == 2, 0.3, 0.9))
     pulse = find_videos(tmp_path)[0].labels().trace.at(TIMES_S, TIMES_S)
-    assert np.flatnonzero(np.isnan(pulse)).tolist() == list(range(19, 31))
+    assert np.flatnonzero(np.isnan(pulse)).tolist() == list(range(20, 31))
     assert pulse[35] == pytest.approx(wave(TIMES_S[35]), abs=0.03)
 
 
@@ -51,6 +51,28 @@ def test_damaged_labels_are_named(tmp_path, write, pattern, content):
     (file := next(tmp_path.glob(pattern))).write_bytes(content)
     with pytest.raises(InputError, match=file.name):
         find_videos(tmp_path)[0].labels()
+
+
+def test_a_video_that_is_cut_short_does_not_squeeze_its_trace(tmp_path):
+    trees.ubfc_phys(tmp_path, 1)
+    pulse = find_videos(tmp_path)[0].labels().trace.at(TIMES_S[1:20], TIMES_S[:22])
+    assert pulse == pytest.approx(wave(TIMES_S[1:20]), abs=0.03)
+
+
+def test_other_files_beside_a_video_are_not_taken_for_its_trace_or_frames(tmp_path):
+    trees.physrecorder(tmp_path, 1)
+    for name in ("p1/v01/shot1.png", "p1/v01/shot2.png", "q/day1/v.avi", "q/day1/ground_truth.txt", "r/v.mp4"):
+        trees.place(tmp_path / name).touch()
+    (tmp_path / "r/v.txt").write_text("Filmed at 3 pm")
+    (tmp_path / "r/v.csv").write_text("time_s,camera_wave\n0,1\n")
+    trees.table(tmp_path / "r/sensor.csv", "ppg", wave(TIMES_S))
+    videos = find_videos(tmp_path)
+    assert [(video.subject, video.path.name) for video in videos] == [
+        ("p1", "video.avi"),
+        ("q", "v.avi"),
+        ("r", "v.mp4"),
+    ]
+    assert videos[2].labels().trace.path.name == "sensor.csv"
 
 
 def test_a_split_keeps_each_subject_on_one_side(tmp_path):
@@ -94,6 +116,13 @@ def moment(time_s):
         ("time,pulse,wave", lambda n, t, v: f"{t:.3f},{70 + n // 100 % 2},{v:.4f}"),
         ("ms;value;remarks", lambda n, t, v: f"{10 * n};{1000 + 500 * v:,.0f};{'seated' * (n == 5)}"),
         ("when;value", lambda n, t, v: f"{moment(t):%d %b %Y %H:%M:%S.%f};{v if n else 'NaN'}"),
+        ("time (min),ppg,acc", lambda n, t, v: f"{t / 60:.6f},{'' if n % 3 else v},{n % 7}"),
+        ("time,pulse,signal_strength", lambda n, t, v: f"{t:.2f},{v:.4f},{n % 7}" if n < 799 else "7.9"),
+        ("time,ppg", lambda n, t, v: f"{moment(t):%I:%M:%S.%f %p},{v:.4f}"),
+        ("time,ppg", lambda n, t, v: f"00:00:{t:06.3f},{v:.4f}" if t > 0.015 else ""),
+        ("time,ppg", lambda n, t, v: f"{moment(t + 0.6):%H:%M:%S},{v:.4f}"),
+        ("1495437325.0\n100.0", lambda n, t, v: f"{v:.4f}"),
+        ("ppg", lambda n, t, v: '""' if n % 10 == 5 or 200 < n < 210 else f"{v:.4f}"),
         ("unix time,ppg", lambda n, t, v: f"{1.7e9 + n // 100:.0f},{v:.4f}"),
     ],
 )
@@ -106,7 +135,7 @@ def test_a_trace_reads_alike_however_it_was_saved(tmp_path, header, row):
 
 
 def test_a_trace_has_no_values_in_its_gaps_or_beyond_its_ends(tmp_path):
-    rows = [f"{t:.2f},{'' if 5 < t < 5.2 else wave(t)}" for t in SENSOR_S if t > 1 and not 3 < t < 4]
+    rows = [f"{t:.2f},{'' if 4.9 < t < 5.3 or t == 6 else wave(t)}" for t in SENSOR_S if t > 1 and not 3 < t < 4]
     (tmp_path / "a.csv").write_text("\n".join(["t,ppg", *rows]))
     pulse = read_trace(tmp_path / "a.csv").at(np.array([0.5, 2, 3.5, 5.1, 6, 9]), TIMES_S)
     assert pulse == pytest.approx([np.nan, wave(2), np.nan, np.nan, wave(6), np.nan], abs=0.01, nan_ok=True)
@@ -119,7 +148,8 @@ def test_a_trace_has_no_values_in_its_gaps_or_beyond_its_ends(tmp_path):
         ("time,ppg", [SENSOR_S % 4, wave(SENSOR_S)], "do not rise"),
         ("time,ppg", [SENSOR_S, 0 * SENSOR_S], "hardly changes"),
         ("time,bpm", [np.arange(60), 70 + np.arange(60) % 3], "not its heart rate"),
-        ("time,bpm", [np.arange(60) * 200, 70 + np.arange(60) % 3], "not the heart rate"),
+        ("time,heart_rate", [SENSOR_S, 70 + wave(SENSOR_S)], "not its heart rate"),
+        ("time,hr", [np.arange(60) * 200, 70 + np.arange(60) % 3], "not the heart rate"),
     ],
 )
 def test_what_is_not_one_wave_is_refused(tmp_path, header, columns, cause):

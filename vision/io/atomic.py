@@ -1,11 +1,13 @@
 """Outputs appear whole or not at all: they are written under a temporary name and renamed."""
 
+import math
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vision.errors import InputError, name_some
@@ -73,10 +75,12 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def remove_partial_files(folder: Path) -> None:
-    """Delete what a killed process left half written in `folder`."""
+def remove_partial_files(folder: Path, idle_s: float = -math.inf) -> None:
+    """Delete what a killed process left half written in `folder`. Where others may be writing, give `idle_s`."""
     for path in folder.glob(f".*{_PARTIAL}"):
-        remove(path)
+        with suppress(FileNotFoundError):
+            if time.time() - path.lstat().st_mtime >= idle_s:
+                remove(path)
 
 
 def _refuse_folder(path: Path) -> None:

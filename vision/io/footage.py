@@ -37,6 +37,8 @@ class Footage(ABC):
         """What it reads, images apart."""
         self.bits_per_pixel: float | None = None
         """Of a video, as far as it has been read."""
+        self.damaged = False
+        """Frames are known to be lost."""
         self.warnings: list[str] = []
 
     @abstractmethod

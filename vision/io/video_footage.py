@@ -79,6 +79,7 @@ class VideoFile(Footage):
         except av.FFmpegError:
             damaged += 1
         if damaged:
+            self.damaged = True
             self.warnings.append(f"{self.name} is damaged: skipped {damaged} frames that cannot be decoded.")
 
     def _compare_with_header(self, span_s: float, fps: float, claimed_fps: float, claimed_s: float) -> None:
@@ -89,6 +90,7 @@ class VideoFile(Footage):
                 "The timestamps were used; --fps overrules them."
             )
         if span_s < claimed_s - 1 - 2 / fps:
+            self.damaged = True
             self.warnings.append(
                 f"The pictures of {self.name} end after {span_s:.1f} of {claimed_s:.1f} s. It may be cut short."
             )

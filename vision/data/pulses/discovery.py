@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from vision.data.pulses import matlab, published
@@ -41,19 +42,19 @@ def subject_range(count: int, span: tuple[float, float]) -> slice:
 
 
 def _search(path: Path, root: Path, visited: set[Path]) -> Iterator[PulseVideo]:
-    if video := next(filter(None, (read(path) for read in _READERS)), None):
-        yield video
-        return
     parts = path.relative_to(root).parts
-    if path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES:
-        subject = parts[0] if len(parts) > 1 else None
+    subject = parts[0] if len(parts) > 1 else None
+    if video := next(filter(None, (read(path) for read in _READERS)), None):
+        yield replace(video, subject=video.subject or subject or root.name)
+    elif path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES:
         yield physrecorder(path, subject or root.name) or plain_video(path, subject or path.stem)
     elif path.is_dir() and path.resolve() not in visited:
         visited.add(path.resolve())  # Links may form a loop.
         entries = [entry for entry in path.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
-        images = sum(entry.suffix.lower() in IMAGE_SUFFIXES for entry in entries)
+        suffixes = [entry.suffix.lower() for entry in entries]
+        images = set(suffixes).isdisjoint(VIDEO_SUFFIXES) and sum(map(suffixes.count, IMAGE_SUFFIXES)) > 1
         in_recording = len(parts) == 1 and physrecorder(root, "") is not None
-        if images > 1 and (video := physrecorder(path, root.name if in_recording or not parts else parts[0])):
+        if images and (video := physrecorder(path, root.name if in_recording or not parts else parts[0])):
             yield video
             return
         for entry in sorted(entries, key=lambda entry: _natural(entry.name)):

@@ -42,6 +42,8 @@ def _footage(path: Path, name: str) -> Footage:
     (frames,) = _variables(path, name)
     if frames.ndim == 4 and frames.shape[0] == 3 != frames.shape[3]:  # Saved by a program that reverses the axes
         frames = frames.T
+    if frames.ndim == 4 and frames.shape[0] == frames.shape[1] != frames.shape[2]:  # Square frames, with time after
+        frames = np.moveaxis(frames, 2, 0)
     try:
         footage = FrameArray(frames, _FPS, None)
     except InputError as error:

@@ -1,6 +1,7 @@
 """Recordings that people make themselves: PhysRecorder's, and any video with or without a table beside it."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -8,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from vision.data.pulses.published import table_labels
 from vision.data.pulses.record import Labels, PulseVideo, Trace
-from vision.data.pulses.traces import in_seconds
+from vision.data.pulses.traces import in_seconds, is_result, read_trace
 from vision.errors import InputError
 from vision.io.folder_footage import TIMESTAMP_FILE, FrameFolder
 from vision.io.footage import Footage, TimedFrame
 from vision.io.opening import open_footage
 from vision.io.tables import read_table
+from vision.io.text import read_text
 
 VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -34,17 +35,28 @@ def physrecorder(path: Path, subject: str) -> PulseVideo | None:
 def plain_video(path: Path, subject: str) -> PulseVideo:
     """Its table has its name, or is the only CSV file in a folder that has no other video."""
     named = (path.with_suffix(case(suffix)) for suffix in _TABLE_SUFFIXES for case in (str.lower, str.upper))
-    matching = list(filter(Path.is_file, named))
-    if not matching and len(_first_two(path.parent, VIDEO_SUFFIXES)) == 1:
-        matching = tables if len(tables := _first_two(path.parent, (".csv",))) == 1 else []
-    labels = partial(table_labels, matching[0]) if matching else Labels
+    matching = list(filter(_may_be_trace, named))
+    if not matching and len(list(islice(_files(path.parent, VIDEO_SUFFIXES), 2))) == 1:
+        tables = list(filter(_may_be_trace, _files(path.parent, (".csv",))))
+        matching = tables if len(tables) == 1 else []
+    labels = partial(_table_labels, matching[0]) if matching else Labels
     return PulseVideo(path, "videos", subject, partial(open_footage, path), labels)
 
 
-def _first_two(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+def _files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
     with os.scandir(folder) as entries:
-        names = (entry.name for entry in entries if not entry.name.startswith("."))
-        return [folder / name for name in islice((name for name in names if name.lower().endswith(suffixes)), 2)]
+        yield from (Path(each) for each in entries if each.name.lower().endswith(suffixes) and each.name[0] != ".")
+
+
+def _may_be_trace(path: Path) -> bool:
+    """Notes in a `.txt` file have no run of lines that begin with a number."""
+    if not path.is_file() or path.name == TIMESTAMP_FILE or is_result(path):
+        return False
+    return path.suffix.lower() != ".txt" or len(re.findall(r"^\W*\d", read_text(path, 8000), re.MULTILINE)) > 10
+
+
+def _table_labels(path: Path) -> Labels:
+    return Labels(read_trace(path))
 
 
 def _recorder_labels(folder: Path, footage: Path) -> Labels:

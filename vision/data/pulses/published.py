@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,21 +16,22 @@ from vision.io.opening import open_footage
 from vision.io.tables import read_table
 from vision.io.text import read_json, read_text
 
-_IBVP_FPS, _IBVP_BAD_QUALITY = 30, 0.3
+_IBVP_FPS, _IBVP_BAD_QUALITY, _WRIST_HZ = 30, 0.3, 64
 
 
 def ubfc_rppg(path: Path) -> PulseVideo | None:
     readers: dict[str, Callable[[Path], Labels]] = {"ground_truth.txt": _ubfc_lines, "gtdump.xmp": _ubfc_dump}
     for name, read in readers.items():
         if path.suffix.lower() == ".avi" and (labels := path.with_name(name)).is_file():
-            return PulseVideo(path, "UBFC-rPPG", path.parent.name, partial(open_footage, path), partial(read, labels))
+            subject = path.parent.name if re.fullmatch(r"subject\d+|\d+-gt", path.parent.name) else ""
+            return PulseVideo(path, "UBFC-rPPG", subject, partial(open_footage, path), partial(read, labels))
     return None
 
 
 def ubfc_phys(path: Path) -> PulseVideo | None:
     if not (name := re.fullmatch(r"vid_((s\d+)_T\d)\.avi", path.name)):
         return None
-    labels = partial(table_labels, path.with_name(f"bvp_{name[1]}.csv"))
+    labels = partial(_ubfc_wrist, path.with_name(f"bvp_{name[1]}.csv"))
     return PulseVideo(path, "UBFC-Phys", name[2], partial(open_footage, path), labels)
 
 
@@ -47,8 +49,8 @@ def ibvp(path: Path) -> PulseVideo | None:
     return PulseVideo(path, "iBVP", name[2], partial(FrameFolder, path, _IBVP_FPS, counted=False), labels)
 
 
-def table_labels(path: Path) -> Labels:
-    return Labels(read_trace(path))
+def _ubfc_wrist(path: Path) -> Labels:
+    return Labels(replace(read_trace(path), rate_hz=_WRIST_HZ))
 
 
 def _ubfc_lines(path: Path) -> Labels:
@@ -83,4 +85,4 @@ def _ibvp_labels(path: Path) -> Labels:
     """The toolbox deletes frames whose quality is low, which splices time. Here they keep their place, unlabelled."""
     table = read_table(path)
     good = table.column(3, missing=True) > _IBVP_BAD_QUALITY
-    return Labels(Trace(path, np.where(good, table.column(0, missing=True), np.nan)))
+    return Labels(Trace(path, np.where(good, table.column(0, missing=True), np.nan), rate_hz=_IBVP_FPS))
