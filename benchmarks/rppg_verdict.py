@@ -62,6 +62,7 @@ def on_faces(network: NetworkThread, trials: int = FACES) -> None:
 if __name__ == "__main__":
     if "--faces" in sys.argv:
         with closing(NetworkThread(lambda: load_runner(SHIPPED_WEIGHTS, "cpu"))) as shipped:
+            shipped.wait_until_loaded()
             on_faces(shipped)
     else:
         main()

@@ -48,7 +48,7 @@ def run_chosen(parser: argparse.ArgumentParser, arguments: Sequence[str] | None)
 def run_command(command: Callable[[], None], *, debug: bool) -> int:
     """Run `command` and return its exit status: 0, 2 for bad input, 130 for Ctrl-C, 143 for SIGTERM."""
     handler = _MessageHandler()
-    loggers = [logging.getLogger(package) for package in ("vision", "fsm", "rppg")]
+    loggers = [logging.getLogger(package) for package in ("vision", "fsm", "rppg", "distill")]
     for logger in loggers:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
@@ -81,6 +81,11 @@ def run_command(command: Callable[[], None], *, debug: bool) -> int:
 def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
     """Show a progress bar while `items` are consumed, if standard error is a terminal."""
     return tqdm(items, desc=label, total=total, leave=False, disable=None)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    for label, *cells in rows:
+        print(f"  {label:24}" + "".join(f"{cell:>12}" for cell in cells))
 
 
 def user_path(text: str) -> Path:

@@ -22,6 +22,7 @@ from fsm.training.losses import guided_loss
 from fsm.training.samples import Sample
 from vision.errors import InputError
 from vision.io.images import Pixels
+from vision.training.callbacks import Outcome
 from vision.training.datamodule import validation_weight
 from vision.training.muon import MuonAdamW
 from vision.training.optimization import GuardedSchedule, OptimizerConfig, build_adamw
@@ -121,7 +122,10 @@ class FsmModule(LightningModule):
         """Write the weights file that `fsm.reconstruct` reads."""
         save_weights(self.network, Path(path))
 
-    def score_table(self, scores: Mapping[str, float]) -> list[list[str]]:
+    def conclude(self, scores: Mapping[str, float]) -> Outcome:
+        return Outcome(self._score_table(scores) if scores else ())
+
+    def _score_table(self, scores: Mapping[str, float]) -> list[list[str]]:
         rows = [
             [label, f"{scores[f'val/psnr{ending}']:.2f}", f"{scores[f'val/ssim{ending}']:.3f}"]
             for label, ending in (

@@ -8,6 +8,7 @@ from typing import Any
 
 from rppg.evaluation.datasets import Evaluation
 from rppg.evaluation.summary import YAW_BINS_DEG, Figure, Scores, Summary
+from vision.io.tables import inert
 
 Table = list[list[str]]
 
@@ -83,8 +84,8 @@ def as_csv(evaluations: Sequence[Evaluation]) -> str:
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # A spreadsheet would run it.
+    if isinstance(value, str):
+        return inert(value)
     return round(value, 3) if isinstance(value, float) else value
 
 

@@ -49,6 +49,8 @@ def score_windows(
             for _, weights, header in methods
             if weights
         ]
+        for network, _ in networks:  # SciPy, which examples use, fails while another thread is importing PyTorch.
+            network.wait_until_loaded()
         for example in examples:
             if example.pulse is None or np.isnan(example.pulse).all():
                 continue

@@ -46,6 +46,8 @@ class Conditions:
     pauses: bool = True
     """Between turns of the head."""
     plain: bool = False
+    blood_noise: float = 0
+    """Changes in the skin's blood that are as quick as the pulse and no part of it, relative to its size."""
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Self:
@@ -86,6 +88,8 @@ class Take:
         self.movement = move(self._rng, self.pulse, conditions.reach_deg, conditions.unrest, conditions.pauses)
         # Vessels also widen and narrow slowly. Melanin hides part of all this, and light is the square of a level.
         volume = self.pulse + looks.uniform(0, 1.5) * wander(self._rng, count, 0.8)[:, 0]
+        if conditions.blood_noise:
+            volume += conditions.blood_noise * wander(self._rng, count, log_uniform(self._rng, 0.03, 0.15))[:, 0]
         strength = 2 * conditions.pulse * (1 - 0.5 * conditions.darkness)
         self._blood = -strength * volume[:, None] * _BLOOD_RGB * np.exp(looks.normal(0, [0.2, 0, 0.15]))
 

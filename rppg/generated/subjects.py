@@ -21,9 +21,11 @@ TEST_REACHES_DEG = (5, 30, 50, 70)
 """Each puts most takes' median yaw in another bin."""
 
 
-def any_take(rng: np.random.Generator, count: int) -> Take:
+def any_take(rng: np.random.Generator, count: int, ceaseless: float = 0, blood_noise: float = 0) -> Take:
+    """With probability `ceaseless`, the head turns without pauses. `blood_noise` is the most that is drawn."""
     person, moment = rng.integers(_TEST_SEED, size=2).tolist()
-    return Take(Conditions.draw(rng), person, moment, count)
+    conditions = replace(Conditions.draw(rng), pauses=rng.random() >= ceaseless, blood_noise=blood_noise * rng.random())
+    return Take(conditions, person, moment, count)
 
 
 def held_out_examples(subjects: range = range(TEST_SUBJECTS)) -> Iterator[Example]:

@@ -42,7 +42,7 @@ def read_rate(wave: Floats, witness: Reading | None = None) -> Reading:
     reading of a method that does not.
     """
     spectra = spectra_of(wave)
-    flat = flattened(spectra)
+    flat = flattened(spectra, of_network=witness is not None)
     peaks_bpm = peaks_near(spectra, follow_peak(flat), 2)
 
     def share_at(fraction: float) -> Floats:

@@ -13,7 +13,8 @@ WINDOW, HOP = 10 * FPS, FPS
 RATES_BPM: Floats = np.arange(36, 208.1, 0.5)
 """A little beyond 40 to 200, so that a peak at either end shows as one."""
 _CHANGE_BPM_PER_S, _JUMP_COST = 2.5, 12
-_STEEPEST_TILT = 3
+_STEEPEST_TILT, _STEEPEST_NETWORK_TILT = 3, 0.5
+_NETWORK_CUTOFF_BPM = 170
 
 
 class Spectra(NamedTuple):
@@ -44,12 +45,17 @@ def spectra_of(wave: Floats) -> Spectra:
     return Spectra(starts, length, power / power.sum(axis=1, keepdims=True))
 
 
-def flattened(spectra: Spectra) -> Spectra:
-    """Without the tilt of the noise. Drift and motion are strongest at low rates, where they would pass for a peak."""
-    logs, floor = np.log(RATES_BPM[::8]), np.log(spectra.power.mean(axis=0)[::8])
+def flattened(spectra: Spectra, *, of_network: bool = False) -> Spectra:
+    """Without the tilt of the noise. Drift and motion are strongest at low rates, where they would pass for a peak.
+
+    A network removes most drift itself. Its noise is level, and then falls as behind a low-pass filter. Taking that
+    fall for a tilt would bury a slow pulse.
+    """
+    power = spectra.power * (1 + (RATES_BPM / _NETWORK_CUTOFF_BPM) ** 6) if of_network else spectra.power
+    logs, floor = np.log(RATES_BPM[::8]), np.log(power.mean(axis=0)[::8])
     earlier, later = np.triu_indices(len(logs), 1)
     slope = np.median((floor[later] - floor[earlier]) / (logs[later] - logs[earlier]))  # Theil-Sen ignores the peaks.
-    power = spectra.power * RATES_BPM ** -np.clip(slope, -_STEEPEST_TILT, 0)
+    power = power * RATES_BPM ** np.clip(-slope, 0, _STEEPEST_NETWORK_TILT if of_network else _STEEPEST_TILT)
     return spectra._replace(power=power / power.sum(axis=1, keepdims=True))
 
 

@@ -31,6 +31,8 @@ def pulse_data(
     face_models: str | None = None,
     frames: int = 160,
     random_starts: bool = True,
+    ceaseless_turning: float = 0.0,
+    blood_noise: float = 0.0,
     validation_samples: int = 32,
     batch_size: int = 4,
     num_workers: int = 0,
@@ -46,6 +48,8 @@ def pulse_data(
         face_models: A folder with the face models, for a machine that is offline.
         frames: The length of a training chunk, at 30 a second.
         random_starts: Shift each chunk anew at every draw. Otherwise the chunks are fixed and disjoint.
+        ceaseless_turning: The share of generated training clips in which the head does not pause between turns.
+        blood_noise: The most noise of the pulse's own colour in those clips, relative to the pulse.
         validation_samples: The most windows of 10 s in one validation.
         batch_size: Chunks in a batch, on each device.
         num_workers: Loader processes for each device; 0 loads in the training process.
@@ -53,7 +57,9 @@ def pulse_data(
     """
     if validation_samples < 1 or frames < _MIN_STEPS:
         raise InputError(f"validation_samples must be at least 1, and frames at least {_MIN_STEPS}.")
-    train: Samples[Sample] = GeneratedSamples(frames)
+    if not (0 <= ceaseless_turning <= 1 and 0 <= blood_noise <= 10):
+        raise InputError("ceaseless_turning must lie between 0 and 1, and blood_noise between 0 and 10.")
+    train: Samples[Sample] = GeneratedSamples(frames, ceaseless=ceaseless_turning, blood_noise=blood_noise)
     validation: Samples[Sample] = GeneratedSamples(WINDOW, validation_samples, validating=True)
     description = "generated faces"
     if path is not None:

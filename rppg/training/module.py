@@ -21,6 +21,7 @@ from rppg.training.priors import correlation, pos_distillation, region_consisten
 from rppg.training.samples import RecordedSamples, Sample
 from vision.errors import InputError
 from vision.io.images import Pixels
+from vision.training.callbacks import Outcome
 from vision.training.datamodule import validation_weight
 from vision.training.muon import MuonAdamW
 from vision.training.optimization import GuardedSchedule, OptimizerConfig, build_adamw
@@ -133,7 +134,10 @@ class RppgModule(LightningModule):
         """Write the weights file that `rppg.measure` reads."""
         save_network(self.network.backbone, Header(self.network.config, frozenset(self._trained_on)), Path(path))
 
-    def score_table(self, scores: Mapping[str, float]) -> list[list[str]]:
+    def conclude(self, scores: Mapping[str, float]) -> Outcome:
+        return Outcome(self._score_table(scores) if scores else ())
+
+    def _score_table(self, scores: Mapping[str, float]) -> list[list[str]]:
         if "val/mae" not in scores:
             return [["Without labels", "MAE (bpm)"], ["Network against POS", f"{scores['val/distance_from_pos']:.2f}"]]
         rows = [

@@ -43,12 +43,14 @@ class GeneratedSamples:
     steps: int
     count: int = 1
     validating: bool = False
+    ceaseless: float = 0
+    blood_noise: float = 0
 
     def __len__(self) -> int:
         return self.count
 
     def draw(self, item: int, rng: np.random.Generator) -> Sample:
-        take = any_take(rng, self.steps + 1)
+        take = any_take(rng, self.steps + 1, self.ceaseless, self.blood_noise)
         return as_sample(take.tracked(), take.pulse, self.validating)
 
 

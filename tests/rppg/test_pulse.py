@@ -8,7 +8,9 @@ from benchmarks.generated_pulses import SKIN_COLOUR, beats, frame_times_s, skin_
 from rppg.analysis import Circumstances, analyse
 from rppg.pulse.classical import METHODS, classical_wave, pos
 from rppg.pulse.filters import BAND_HZ, band_pass
+from rppg.pulse.harmonics import read_rate
 from rppg.pulse.jade import independent_sources
+from rppg.pulse.rates import RATES_BPM, flattened, spectra_of
 from rppg.pulse.skin import patch_trust
 from rppg.pulse.variability import beat_times_s, intervals_of, statistics
 
@@ -209,3 +211,32 @@ def test_grey_video_and_a_missing_background_are_named(rng):
     assert "grey" in measured(replace(run, patches=run.patches[..., [1, 1, 1]])).reason
     assert measured(run).warnings == []
     assert "background" in measured(replace(run, backdrop=run.backdrop[:, :0])).warnings[0]
+
+
+def network_like(rng, lines, noise):
+    """Tones of given rates and sizes, in noise that is level and then falls."""
+    hiss = signal.lfilter(*signal.butter(3, [0.5, 170 / 60], "band", fs=30), rng.normal(size=len(TIMES_S)))
+    return noise * hiss + sum(size * np.sin(2 * np.pi * bpm / 60 * TIMES_S) for bpm, size in lines.items())
+
+
+def test_a_slow_pulse_that_a_network_weakens_is_not_read_at_its_double(rng):
+    wave, witness = network_like(rng, {44: 0.4, 88: 1}, 0.1), read_rate(beats(TIMES_S, 44, 0))
+    assert read_rate(wave).rates_bpm == pytest.approx(88, abs=1)
+    assert read_rate(wave, witness).rates_bpm == pytest.approx(44, abs=1)
+
+
+def test_a_witness_cannot_halve_a_rate_without_a_line_there(rng):
+    reading = read_rate(network_like(rng, {88: 1}, 0.3), read_rate(beats(TIMES_S, 44, 0)))
+    assert np.median(reading.rates_bpm) == pytest.approx(88, abs=1)
+    assert reading.ambiguous.all()
+
+
+def test_the_fall_of_a_networks_noise_is_not_taken_for_a_tilt(rng):
+    hiss = np.fft.irfft(np.fft.rfft(rng.normal(size=6000)) / np.sqrt(1 + (np.fft.rfftfreq(6000, 1 / 1800) / 170) ** 6))
+    spectra, slow = spectra_of(hiss), RATES_BPM < 70
+
+    def slow_over_middle(flat):
+        return flat.power[:, slow].mean() / flat.power[:, ~slow & (RATES_BPM < 140)].mean()
+
+    assert slow_over_middle(flattened(spectra, of_network=True)) == pytest.approx(1, abs=0.2)
+    assert slow_over_middle(flattened(spectra)) < 0.7

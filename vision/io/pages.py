@@ -15,6 +15,8 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto
 table { border-collapse: collapse } td, th { padding: .3rem 1rem; border-bottom: 1px solid #ddd; text-align: right }
 td:first-child, th:first-child { text-align: left; padding-left: 0 } img { max-width: 100% } figure { margin: 1rem 0 }
 .pixels img { width: 100%; image-rendering: pixelated } figcaption { color: #666 } h1 { overflow-wrap: anywhere }
+.grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)); gap: 0 1rem; font-size: .8rem }
+.grid figcaption { white-space: pre-line; overflow-wrap: anywhere }
 pre { background: #f5f5f5; padding: 1rem; overflow: auto }
 """
 
@@ -36,6 +38,10 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     """The first row is the header."""
     lines = ("".join(element("td" if index else "th", cell) for cell in row) for index, row in enumerate(rows))
     return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+
+
+def grid(pictures: Iterable[str]) -> str:
+    return f'<div class="grid">{"".join(pictures)}</div>'
 
 
 def folded(summary: str, text: str) -> str:

@@ -113,6 +113,11 @@ def _without_thousands_marks(texts: list[str]) -> list[str]:
     return [re.sub("[,.]", "", text) for text in texts]
 
 
+def inert(text: str) -> str:
+    """A cell that a spreadsheet shows, and does not run as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def parse_number(text: str) -> float | None:
     text = text.replace("\u00a0", "").replace("\u202f", "")
     if grouped := _GROUPED.fullmatch(text):

@@ -15,11 +15,18 @@ def read_text(path: Path, max_bytes: int = -1) -> str:
             raw = file.read(max_bytes)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    return _decode(raw, whole=max_bytes < 0).replace("\r\n", "\n").replace("\r", "\n")
+    return decode_text(raw, whole=max_bytes < 0)
+
+
+def decode_text(raw: bytes, *, whole: bool = True) -> str:
+    return _decode(raw, whole=whole).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> Any:
-    text = read_text(path)
+    return parse_json(read_text(path), path)
+
+
+def parse_json(text: str, path: object) -> Any:
     if not text.strip():
         raise InputError(f"{path} is empty. Copy or export it again.")
     try:

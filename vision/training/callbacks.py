@@ -2,7 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 from typing import Any, Protocol, cast
@@ -22,6 +23,21 @@ CHECKPOINT_VERSION = 1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
+@dataclass(frozen=True)
+class Outcome:
+    table: Sequence[Sequence[str]] = ()
+    """Scores beside the trivial baseline's, under a row of headings."""
+    remarks: Sequence[str] = ()
+    metrics: Mapping[str, object] = field(default_factory=dict)
+    """For metrics.json, beyond the validation's."""
+    page_parts: Sequence[str] = ()
+    """For the end of the report, from `vision.io.pages`."""
+
+
+class DivergedError(InputError):
+    """Training cannot go on, but what the module holds is still good."""
+
+
 class Exportable(Protocol):
     """What `vision.fit` asks of a LightningModule."""
 
@@ -31,8 +47,8 @@ class Exportable(Protocol):
     def export(self, path: Path) -> None:
         """Write what inference needs."""
 
-    def score_table(self, scores: Mapping[str, float]) -> list[list[str]]:
-        """Validation scores beside the trivial baseline's, under a row of headings."""
+    def conclude(self, scores: Mapping[str, float]) -> Outcome:
+        """`scores` are the last validation's, and empty if there was none."""
 
 
 class Checkpoints(Checkpoint):
@@ -78,6 +94,8 @@ class Checkpoints(Checkpoint):
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self._restore_handlers()
+        if isinstance(exception, DivergedError) and trainer.is_global_zero:
+            cast(Exportable, pl_module).export(self._run.weights)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint["format_version"] = CHECKPOINT_VERSION

@@ -61,8 +61,10 @@ class TaskCLI(LightningCLI):
             _refuse(parser, str(error))
         if isinstance(seed := self.config.seed_everything, bool) or not 0 <= seed < 2**32:
             raise InputError("seed_everything must be a whole number from 0 to 4294967295, so that the run can resume.")
-        if self.config.checkpoint_every_n_steps < 1 or self.config.trainer.max_steps < 1:
-            raise InputError("checkpoint_every_n_steps and trainer.max_steps must be at least 1.")
+        if self.config.checkpoint_every_n_steps < 1:
+            raise InputError("checkpoint_every_n_steps must be at least 1.")
+        if self.config.trainer.max_steps < self._task.least_steps:
+            raise InputError(f"trainer.max_steps must be at least {self._task.least_steps}.")
 
     def instantiate_classes(self) -> None:
         """Put off until `build`, so that the settings can be checked against a run folder first."""

@@ -20,6 +20,7 @@ from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 from pytorch_lightning.utilities import rank_zero_only
 
+from vision.console import print_table
 from vision.errors import InputError, first_line, name_some
 from vision.io.atomic import remove_partial_files, write_text
 from vision.io.headers import check_version
@@ -40,8 +41,11 @@ _FREE_ON_RESUME = (
     "trainer.",
     "model.optimizer.",
     "model.activation_checkpointing",
+    "model.chunk_size",
+    "model.baselines",
     "model.weights",
     "data.path",
+    "data.images",
     "data.batch_size",
     "data.num_workers",
     "checkpoint_every_n_steps",
@@ -100,12 +104,12 @@ def _named_run(launch: Launch) -> RunFolder | None:
 
 
 def _setting_files(launch: Launch, saved: Path | None) -> list[Path]:
-    presets = list(launch.presets)
+    presets, task = list(launch.presets), TASKS[launch.task]
     has_data = any(flag.split("=")[0] == "--data.path" for flag in launch.overrides) or any(
         flatten(read_config(file)).get("data.path") for file in launch.configs
     )
-    if has_data and not presets and not saved:
-        presets = [TASKS[launch.task].real_data_preset]
+    if has_data and not saved and (task.presets_need_base or not presets):
+        presets.insert(0, task.real_data_preset)
     base = [preset_file(launch.task, "default"), *([saved] if saved else [])]
     return [*base, *(preset_file(launch.task, name) for name in presets), *launch.configs]
 
@@ -218,15 +222,15 @@ def _conclude(task: str, cli: TaskCLI, trainer: Trainer, run: RunFolder, record:
     module, data = cast(Exportable, cli.model), cli.datamodule.description
     guards = [callback for callback in trainer.callbacks if isinstance(callback, GuardedSchedule)]  # type: ignore[attr-defined]
     skipped = guards[0].skipped_steps if guards else 0
-    table = module.score_table(record.scores) if record.scores else []
-    summary = f"{trainer.global_step} steps on {data}; {skipped} skipped for bad gradients."
     module.export(run.weights)
-    write_report(run, f"{task}: {run.path.absolute().name}", summary, table, module.picture_caption)
-    metrics = {"global_step": trainer.global_step, "skipped_steps": skipped, "data": data, **record.scores}
-    write_text(run.metrics, json.dumps(metrics, indent=2) + "\n")
+    outcome = module.conclude(record.scores)
+    steps = f"{trainer.global_step} steps on {data}{f'; {skipped} skipped for bad gradients' if guards else ''}."
+    summary = "\n".join([steps, *outcome.remarks])
+    write_report(run, f"{task}: {run.path.absolute().name}", summary, outcome, module.picture_caption)
+    metrics = {"global_step": trainer.global_step, "skipped_steps": skipped, "data": data}
+    write_text(run.metrics, json.dumps({**metrics, **record.scores, **outcome.metrics}, indent=2) + "\n")
     print(f"Trained for {summary}")
-    for label, *cells in table:
-        print(f"  {label:24}" + "".join(f"{cell:>12}" for cell in cells))
+    print_table(outcome.table)
     print(f"Report:   {run.report}\nPictures: {run.pictures}\nWeights:  {run.weights}")
 
 

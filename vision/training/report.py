@@ -4,31 +4,31 @@ import csv
 import io
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
 from vision.data.splits import spread
 from vision.io import pages
 from vision.runs import RunFolder
+from vision.training.callbacks import Outcome
 
 Curve = dict[int, float]
 _BASELINE_MARK = "_baseline"
 
 
-def write_report(
-    run: RunFolder, title: str, summary: str, table: Sequence[Sequence[str]], picture_caption: str
-) -> None:
+def write_report(run: RunFolder, title: str, summary: str, outcome: Outcome, picture_caption: str) -> None:
     pictures = [
         pages.picture(file.read_bytes(), f"Step {file.stem.removeprefix('step_').lstrip('0')}")
         for file in spread(sorted(run.pictures.glob("step_*.png"), reverse=True), 3)
     ]
-    parts = [pages.element("p", summary), pages.table(table)]
+    parts = [pages.element("p", summary), pages.table(outcome.table)]
     if curves := read_curves(run):
         parts += [pages.element("h2", "Curves"), pages.plot(_plot(curves), "Training and validation, by step")]
     if pictures:
         parts += [pages.element("h2", "Pictures"), pages.element("p", picture_caption), *pictures]
-    pages.write_page(run.report, title, [*parts, pages.folded("Settings", run.config.read_text("utf-8"))])
+    settings = pages.folded("Settings", run.config.read_text("utf-8"))
+    pages.write_page(run.report, title, [*parts, *outcome.page_parts, settings])
 
 
 def read_curves(run: RunFolder) -> dict[str, Curve]:

@@ -1,0 +1,8 @@
+# The second stage of the weights in the package: add it to `shipped`, with --model.weights set to that run. Chunks are
+# as long as those of `rppg measure`, and dropout loosens the network's hold on the generator's particulars.
+seed_everything: 1
+model:
+  dropout: 0.1
+  optimizer: {lr: 0.003, warmup_steps: 30}
+data: {frames: 160, ceaseless_turning: 0.4, blood_noise: 1.2}
+trainer: {max_steps: 1000, val_check_interval: 1000}
