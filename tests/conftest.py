@@ -45,6 +45,13 @@ def third_party():
     return find
 
 
+@pytest.fixture(scope="module")
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRIFOCAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def truth():
     """A small static capture, with the cameras that it was generated from."""

@@ -14,6 +14,9 @@ class Task:
     """Chosen when there is a `--data.path` and no `--preset`."""
     links: tuple[tuple[str, str], ...] = ()
     """Pairs of an attribute of the module, and the argument of `data` that receives it."""
+    presets_need_base: bool = False
+    """With a `--data.path`, `real_data_preset` lies beneath any chosen presets too."""
+    least_steps: int = 1
 
 
 TASKS = {
@@ -29,5 +32,13 @@ TASKS = {
         module="rppg.training:RppgModule",
         data="rppg.training:pulse_data",
         real_data_preset="finetune",
+    ),
+    "distill": Task(
+        summary="Multimodal Distribution Matching: a tiny training set from many captioned images",
+        module="distill.training:DistillModule",
+        data="distill.training:caption_data",
+        real_data_preset="mdm",
+        presets_need_base=True,
+        least_steps=0,
     ),
 }

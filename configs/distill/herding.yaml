@@ -1,0 +1,3 @@
+# A baseline: real pairs whose mean stays near that of all.
+model: {seeding: herding}
+trainer: {max_steps: 0}

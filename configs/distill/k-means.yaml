@@ -1,0 +1,3 @@
+# A baseline: the real pairs that MDM starts from.
+model: {seeding: k-means}
+trainer: {max_steps: 0}

@@ -1,0 +1,6 @@
+# Our improvement on MDM: gradients through students that train on the set. It needs no experts.
+model:
+  method: mdm-plus
+  seeding: canonical
+data: {batch_size: 768}
+trainer: {max_steps: 120, val_check_interval: 40}

@@ -1,0 +1,9 @@
+# The paper's method on small frozen encoders. It lies beneath every preset when there is a --data.path.
+model:
+  pairs: 100
+  experts: {count: 3, epochs: 10}
+  plus: {views: [resnet50.a1_in1k]} # Only `mdm-plus` uses it.
+data:
+  image_encoder: {name: resnet18.a1_in1k, size: 112}
+  text_encoder: {name: sentence-transformers/all-MiniLM-L6-v2}
+trainer: {max_steps: 100, val_check_interval: 25}

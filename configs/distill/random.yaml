@@ -1,0 +1,3 @@
+# A baseline: real pairs, drawn at random.
+model: {seeding: random}
+trainer: {max_steps: 0}

@@ -1,0 +1,33 @@
+"""`distill inspect`."""
+
+import json
+import logging
+from argparse import Namespace
+from collections import Counter
+
+from distill.corpus.sources import Source
+from vision.data.captions.record import SPLITS, CaptionedImage
+
+logger = logging.getLogger(__name__)
+
+
+def run(options: Namespace) -> None:
+    data = Source(options.data, options.images, options.image_column, options.caption_column).load(quiet=True)
+    total, splits = _counts(data.images), {split: _counts(data.split(split)) for split in SPLITS}
+    per_image = dict(sorted(Counter(len(image.captions) for image in data.images).items()))
+    if options.json:
+        skipped = [skip._asdict() for skip in data.remarks.skipped]
+        remarks = {"skipped": skipped, "warnings": data.remarks.sentences()}
+        print(json.dumps({"format": data.format, **total, "captions_per_image": per_image, "splits": splits} | remarks))
+        return
+    each = " to ".join(map(str, sorted({min(per_image), max(per_image)})))
+    print(f"{data.name}: {data.format}, {total['images']} images, {total['captions']} captions ({each} an image)")
+    for split, counts in splits.items():
+        print(f"  {split:6}{counts['images']:8} images{counts['captions']:9} captions")
+    print(f"  For example, {data.images[0].name!r}: {data.images[0].captions[0][:200]!r}", flush=True)
+    for sentence in data.remarks.sentences():
+        logger.warning(sentence)
+
+
+def _counts(images: list[CaptionedImage]) -> dict[str, int]:
+    return {"images": len(images), "captions": sum(len(image.captions) for image in images)}

@@ -1,0 +1,1 @@
+"""How well a set of pairs trains a retrieval model."""

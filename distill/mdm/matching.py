@@ -1,0 +1,54 @@
+"""One step of distribution matching."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.optim import SGD, Optimizer
+
+from distill.mdm.losses import LossConfig, matching_losses
+from distill.mdm.teacher import Teachers
+from distill.model import model_inputs
+from distill.synthetic import RealPair, SyntheticPairs
+from vision.settings import require_at_least
+
+
+@dataclass(frozen=True)
+class UpdateConfig:
+    """SGD on the synthetic pairs.
+
+    Args:
+        image_lr: The rate for the pixels, in normalised units.
+        text_lr: That for the text embeddings.
+        momentum: It also moves the pairs that are not in a step's batch.
+        clip_norm: The limit of both gradients' joint norm.
+        pairs_per_step: The synthetic batch, or the real one if that is smaller.
+    """
+
+    image_lr: float = 100.0
+    text_lr: float = 100.0
+    momentum: float = 0.5
+    clip_norm: float = 1.0
+    pairs_per_step: int = 64
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 0, "image_lr", "text_lr", "momentum", "clip_norm")
+        require_at_least(self, 2, "pairs_per_step")
+
+
+class Matching(SyntheticPairs):
+    def __init__(self, images: Tensor, texts: Tensor, teachers: Teachers, loss: LossConfig, update: UpdateConfig):
+        super().__init__(images, texts)
+        self._teachers, self._loss, self._update, self.clip_norm = teachers, loss, update, update.clip_norm
+
+    def losses(self, real: RealPair) -> dict[str, Tensor]:
+        teacher = self._teachers.draw()
+        with torch.no_grad():
+            target = teacher(real.inputs, real.text)
+        batch = torch.randperm(len(self.images))[: min(self._update.pairs_per_step, len(real.text))]
+        inputs = model_inputs(self._teachers.encoder, self.images[batch])
+        return matching_losses(teacher(inputs, self.texts[batch]), target, self._loss)
+
+    def optimizer(self) -> Optimizer:
+        rates = (self.images, self._update.image_lr), (self.texts, self._update.text_lr)
+        return SGD([{"params": [values], "lr": lr} for values, lr in rates], momentum=self._update.momentum)

@@ -1,0 +1,76 @@
+"""One step of `mdm-plus`: train students on the set, and follow the gradient of their loss on real pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.optim import Adam, Optimizer
+
+from distill.corpus.parts import Part
+from distill.plus.unrolling import unrolled_loss
+from distill.plus.views import Reduced, deviation_of
+from distill.synthetic import RealPair, SyntheticPairs
+from vision.settings import require_at_least
+
+_BETAS = (0.8, 0.95)
+
+
+@dataclass(frozen=True)
+class PlusConfig:
+    """Adam on the synthetic pairs, through students that train on them.
+
+    Args:
+        views: More image encoders, by name. Their students see the seed images and the distilled texts, which keeps
+            the texts useful to encoders that do not notice what is done to the pixels.
+        student_steps: How long each student trains.
+        image_lr: The rate for the pixels, as a share of the range from black to white.
+        text_lr: That for the text embeddings, as a share of real ones' standard deviation.
+    """
+
+    views: tuple[str, ...] = ()
+    student_steps: int = 12
+    image_lr: float = 0.003
+    text_lr: float = 0.2
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "student_steps")
+        require_at_least(self, 0, "image_lr", "text_lr")
+
+
+class Refining(SyntheticPairs):
+    """Pixels stay between black and white, so the set loses nothing as ordinary pictures."""
+
+    seen: Tensor
+
+    def __init__(self, images: Tensor, texts: Tensor, part: Part, views: Sequence[Reduced], config: PlusConfig):
+        super().__init__(images, texts)
+        self._part, self._views, self._config = part, views, config
+        self._normalization = part.corpus.encoder.normalization
+        seen = [view.of_pictures(self._normalization.undo(images)) for view in views]
+        self.register_buffer("seen", torch.cat([texts[:, :0], *seen], dim=1))
+
+    def losses(self, real: RealPair) -> dict[str, Tensor]:
+        owners, steps = self._part.owners[real.number.cpu()], self._config.student_steps
+        own = self._part.corpus.encoder(self.images).float()
+        synthetic = own, *self.seen.split([view.width for view in self._views], dim=1)
+        with torch.autocast("cpu", enabled=False):
+            targets = [view[owners].to(own) for view in (self._part.features, *self._views)]
+        terms = [
+            unrolled_loss((features, self.texts), (target, real.text), steps)
+            for features, target in zip(synthetic, targets, strict=True)
+        ]
+        return {"loss": torch.stack(terms).sum(), "own_encoder": terms[0]}
+
+    def optimizer(self) -> Optimizer:
+        image_lr = self._config.image_lr / max(self._normalization.std)
+        text_lr = self._config.text_lr * deviation_of(self._part.texts)
+        return Adam([{"params": [self.images], "lr": image_lr}, {"params": [self.texts], "lr": text_lr}], betas=_BETAS)
+
+    def rate_factor(self, progress: float) -> float:
+        return max(0.0, min(1.0, 2 * (1 - progress)))
+
+    @torch.no_grad()
+    def constrain(self) -> None:
+        black, white = self._normalization.apply(torch.arange(2).to(self.images)[:, None, None, None])
+        self.images.clamp_(black, white)

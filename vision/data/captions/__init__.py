@@ -1,0 +1,1 @@
+"""Captioned images, in the formats that data sets come in."""
