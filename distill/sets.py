@@ -120,7 +120,8 @@ def _foreign(path: Path) -> DistilledSet:
     """These files name no encoder, so the paper's are assumed."""
     content = load_torch_file(path)
     fields: Mapping[str, Any] = content if isinstance(content, dict) else {}
-    images, texts = _checked(*(fields.get(name, fields.get(f"{name}_syn")) for name in ("image", "text")), path=path)
+    image, text = (fields.get(name, fields.get(f"{name}_syn")) for name in ("image", "text"))
+    images, texts = _checked(image, text, path)
     logger.warning("%s names no encoders. It is taken to be for NFNet-L0 and BERT, with CLIP's normalisation.", path)
     if "similarity_mat" in fields:
         logger.warning("Its similarity matrix and learned rates are not used, so scores are not those of LoRS.")

@@ -133,7 +133,7 @@ def squeezed(image: Image.Image, size: int) -> Image.Image:
 
 
 def as_rgb(images: Sequence[Image.Image]) -> Images:
-    return torch.from_numpy(np.stack(images)).movedim(-1, 1) / 255
+    return torch.from_numpy(np.array(images)).movedim(-1, 1) / 255
 
 
 def _decoded(images: Sequence[CaptionedImage], size: int, varied: bool = False) -> Images:

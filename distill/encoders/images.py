@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -105,7 +105,7 @@ def _build(config: ImageEncoderConfig) -> tuple[nn.Module, Normalization]:
     import timm
 
     options = {"pretrained": True} if config.classifier else {"pretrained": True, "num_classes": 0}
-    network = timm.create_model(name.removeprefix("timm/"), **options)
+    network: Any = timm.create_model(name.removeprefix("timm/"), **options)
     if network.pretrained_cfg.get("fixed_input_size"):
         network = timm.create_model(name.removeprefix("timm/"), img_size=config.size, **options)
     return network, Normalization(tuple(network.pretrained_cfg["mean"]), tuple(network.pretrained_cfg["std"]))

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from itertools import pairwise
+from math import sqrt
 
 import numpy as np
 import torch
@@ -36,4 +37,4 @@ class HashedWords:
 
     def _embed(self, words: list[str]) -> Tensor:
         terms = [*words, *map(" ".join, pairwise(words))]
-        return self._vectors[[zlib.crc32(term.encode()) % _BUCKETS for term in terms]].sum(dim=0) / len(terms) ** 0.5
+        return self._vectors[[zlib.crc32(term.encode()) % _BUCKETS for term in terms]].sum(dim=0) / sqrt(len(terms))

@@ -1,5 +1,6 @@
 """One step of `mdm-plus`: train students on the set, and follow the gradient of their loss on real pairs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,18 +24,20 @@ class PlusConfig:
     Args:
         views: More image encoders, by name. Their students see the seed images and the distilled texts, which keeps
             the texts useful to encoders that do not notice what is done to the pixels.
-        student_steps: How long each student trains.
+        student_steps: How long each student trains. With far fewer, the set suits only half-trained students.
+        images_per_step: How many images get a gradient, in turn. Students see the others as they were last encoded.
         image_lr: The rate for the pixels, as a share of the range from black to white.
         text_lr: That for the text embeddings, as a share of real ones' standard deviation.
     """
 
     views: tuple[str, ...] = ()
-    student_steps: int = 12
+    student_steps: int = 24
+    images_per_step: int = 100
     image_lr: float = 0.003
     text_lr: float = 0.2
 
     def __post_init__(self) -> None:
-        require_at_least(self, 1, "student_steps")
+        require_at_least(self, 1, "student_steps", "images_per_step")
         require_at_least(self, 0, "image_lr", "text_lr")
 
 
@@ -42,6 +45,8 @@ class Refining(SyntheticPairs):
     """Pixels stay between black and white, so the set loses nothing as ordinary pictures."""
 
     seen: Tensor
+    encoded: Tensor
+    turn: Tensor
 
     def __init__(self, images: Tensor, texts: Tensor, part: Part, views: Sequence[Reduced], config: PlusConfig):
         super().__init__(images, texts)
@@ -49,18 +54,30 @@ class Refining(SyntheticPairs):
         self._normalization = part.corpus.encoder.normalization
         seen = [view.of_pictures(self._normalization.undo(images)) for view in views]
         self.register_buffer("seen", torch.cat([texts[:, :0], *seen], dim=1))
+        with torch.no_grad():
+            self.register_buffer("encoded", part.corpus.encoder(images).float().to(texts.device))
+        self.register_buffer("turn", torch.tensor(0))
 
     def losses(self, real: RealPair) -> dict[str, Tensor]:
         owners, steps = self._part.owners[real.number.cpu()], self._config.student_steps
-        own = self._part.corpus.encoder(self.images).float()
+        own = self._features()
         synthetic = own, *self.seen.split([view.width for view in self._views], dim=1)
         with torch.autocast("cpu", enabled=False):
-            targets = [view[owners].to(own) for view in (self._part.features, *self._views)]
+            targets = [self._part.features[owners].to(own), *(view[owners].to(own) for view in self._views)]
         terms = [
             unrolled_loss((features, self.texts), (target, real.text), steps)
             for features, target in zip(synthetic, targets, strict=True)
         ]
         return {"loss": torch.stack(terms).sum(), "own_encoder": terms[0]}
+
+    def _features(self) -> Tensor:
+        turns = math.ceil(len(self.images) / self._config.images_per_step)
+        fresh = slice(int(self.turn) % turns, None, turns)
+        features = self.encoded.clone()
+        features[fresh] = self._part.corpus.encoder(self.images[fresh]).float()
+        self.encoded.copy_(features.detach())
+        self.turn += 1
+        return features
 
     def optimizer(self) -> Optimizer:
         image_lr = self._config.image_lr / max(self._normalization.std)

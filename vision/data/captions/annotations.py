@@ -61,7 +61,7 @@ def _karpathy(images: list[dict[str, Any]], source: object, remarks: Remarks) ->
 def _coco(
     images: list[dict[str, Any]], annotations: list[dict[str, Any]], source: object, remarks: Remarks
 ) -> Iterator[Listing]:
-    captions = defaultdict(list)
+    captions: dict[str, list[str]] = defaultdict(list)
     for annotation in annotations:
         captions[str(annotation.get("image_id"))] += caption_texts(annotation.get("caption"))
     for image in images:

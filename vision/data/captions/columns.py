@@ -40,9 +40,9 @@ def listings_of(rows: Iterable[Row], source: object, chosen: Columns, remarks: R
     captions = _caption_columns({name: sample[name] for name in sample if name != image}, chosen.caption, source)
     split = next((name for name in sample if plain(name) == "split"), "split")
     for place, fields in chain(first, rows):
-        if isinstance(name := fields.get(image), str) and name.strip():
+        if isinstance(file := fields.get(image), str) and file.strip():
             texts = [text for column in captions for text in caption_texts(fields.get(column))]
-            yield Listing(name.strip(), texts or [""], split_named([str(fields.get(split))]))
+            yield Listing(file.strip(), texts or [""], split_named([str(fields.get(split))]))
         else:
             remarks.skip(f"{source}, {place}", "a row that names no image")
 

@@ -84,7 +84,8 @@ class _Layout(NamedTuple):
     def listed(self, files: list[_CaptionFile]) -> tuple[str, list[CaptionedImage]]:
         """Files that cover different images are joined. Of those that cover the same, the likeliest is used."""
         found: list[CaptionedImage] = []
-        used, missing = [], []
+        used: list[_CaptionFile] = []
+        missing = []
         for file in sorted(files, key=lambda file: (_PREFERENCE.index(file.format), len(file.entry.name))):
             located = self.finder.find_all((listing.name for listing in file.listings), file.entry)
             present, taken = set(filter(None, located.values())), {image.entry for image in found}
