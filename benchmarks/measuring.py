@@ -19,12 +19,14 @@ _LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
 
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_megabytes: float
     output: str
 
@@ -41,8 +43,8 @@ def run_process(*command: object) -> Cost:
     lines = subprocess.run(
         [sys.executable, "-c", _LAUNCHER, *map(str, command)], stdout=subprocess.PIPE, text=True, check=True
     ).stdout.splitlines()
-    seconds, kilobytes = map(float, lines[-1].split())
-    return Cost(seconds, kilobytes / 1024, "\n".join(lines[:-1]))
+    seconds, cpu_seconds, kilobytes = map(float, lines[-1].split())
+    return Cost(seconds, cpu_seconds, kilobytes / 1024, "\n".join(lines[:-1]))
 
 
 def median_seconds(jobs: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:

@@ -3,4 +3,4 @@ model:
   method: mdm-plus
   seeding: canonical
 data: {batch_size: 768}
-trainer: {max_steps: 120, val_check_interval: 40}
+trainer: {max_steps: 200, val_check_interval: 50}
