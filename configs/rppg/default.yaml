@@ -1,7 +1,7 @@
 # CanonicalPhys from scratch on generated faces: a few minutes on two CPU cores.
 # Every other preset is applied over this one.
 seed_everything: 0
-checkpoint_every_n_steps: 200
+checkpoint_every_n_steps: 100
 model:
   muon: true
   dropout: 0.0
@@ -14,8 +14,8 @@ data:
 trainer:
   accelerator: auto
   devices: 1
-  max_steps: 400
-  val_check_interval: 400
+  max_steps: 200
+  val_check_interval: 200
   check_val_every_n_epoch: null
   log_every_n_steps: 10
   num_sanity_val_steps: 0
