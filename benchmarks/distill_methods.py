@@ -23,6 +23,7 @@ from vision.runs import RunFolder
 
 METHODS = ("random", "herding", "k-center", "forgetting", "k-means", "mdm", "mdm-plus")
 ABLATIONS = {
+    "none": [],
     "seeds: noise": ["--model.seeding=noise"],
     "seeds: random": ["--model.seeding=random"],
     "seeds: images": ["--model.seeding=image-k-means"],
@@ -34,7 +35,7 @@ ABLATIONS = {
     "loss: and agreement": ["--model.loss.discrepancy=0"],
     "loss: and discrepancy": ["--model.loss.agreement=0"],
 }
-_STUDENTS = 3
+_STUDENTS, _ABLATION_STEPS = 3, 50
 _UNSEEN = ImageEncoderConfig("facebook/dinov2-small", 112)
 
 
@@ -77,7 +78,8 @@ def main() -> None:
     cells = {(method, pairs): options.folder / f"{method}-{pairs}" for method in METHODS for pairs in options.pairs}
     ablated = {name: options.folder / "-".join(name.replace(":", "").split()) for name in ABLATIONS}
     jobs = {out: method_flags(*cell) for cell, out in reversed(cells.items())}  # The longest first
-    jobs |= {out: method_flags("mdm", options.pairs[0]) + ABLATIONS[name] for name, out in ablated.items()}
+    short = [*method_flags("mdm", options.pairs[0]), f"--trainer.max_steps={_ABLATION_STEPS}"]
+    jobs |= {out: short + ABLATIONS[name] for name, out in ablated.items()}
     with ThreadPoolExecutor(options.jobs) as pool:
         list(pool.map(lambda out: make(options.data, out, jobs[out]), jobs))
 

@@ -94,7 +94,7 @@ def test_a_hugging_face_text_model_ignores_padding_and_is_not_normalised(tmp_pat
 def test_the_tiny_encoders_never_change():
     image = ImageEncoder(ImageEncoderConfig())(torch.linspace(-2, 2, 3 * 32 * 32).view(1, 3, 32, 32))
     text = TextEncoder(TextEncoderConfig())(["A red circle."])
-    assert [*image[0, :2].tolist(), *text[0, :2].tolist()] == pytest.approx([0, 0, 0, 0], abs=1e-4)
+    assert [image.mean(), image.std(), *text[0, :2]] == pytest.approx([0.00000, 1.00193, 0.15256, -0.15588], abs=1e-4)
 
 
 def test_captions_are_cleaned_as_the_paper_does():

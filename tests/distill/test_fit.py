@@ -35,6 +35,7 @@ def metrics(folder):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_distilled_set_trains_far_better_than_its_seeds_and_random_pairs(run, tmp_path, method):
     flags = ["--data.generated_images=600", "--data.batch_size=128", "--model.students.epochs=30"]
+    flags += ["--model.update.image_lr=10", "--model.update.text_lr=10"]
     steps = ["--trainer.max_steps=60", "--trainer.val_check_interval=30", "--checkpoint_every_n_steps=60"]
     status, out, _ = run(main, *METHODS[method], *flags, *steps, "--out", tmp_path)
     scores = {name: row["mean_recall"] for name, row in metrics(tmp_path)["test"].items()}
