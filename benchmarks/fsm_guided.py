@@ -10,7 +10,7 @@ from benchmarks.measuring import machine, median_seconds, run_process
 from fsm.baselines import plain_sweep
 from fsm.generated.sample import write_sample
 from fsm.network import load_weights
-from fsm.scene import Scene, encode, target_camera, usual_size
+from fsm.scene import Scene, encode, usual_size
 from vision.data.captures.discovery import load_capture
 from vision.geometry.cameras import limit_long_side
 
@@ -55,7 +55,7 @@ def compare_frames(path: Path, size_hw: tuple[int, int]) -> None:
     content = encode(load_weights(None), capture.frames, size_hw, capture.dynamic)
     scene = Scene(content)
     cameras = scene.camera_path("spiral")[40:50]
-    targets = [target_camera(content, camera).at(0) for camera in cameras]
+    targets = [content.target(camera).at(0) for camera in cameras]
     jobs = {
         "guided": lambda: [scene.render(camera) for camera in cameras],
         "plain": lambda: [plain_sweep(content.sources[0], target, size_hw) for target in targets],

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fsm.camera import Camera
-    from fsm.scene import RenderedView, Scene, reconstruct
+    from fsm.camera import Camera, RenderedView
+    from fsm.scene import Scene, reconstruct
 
 __all__ = ["Camera", "RenderedView", "Scene", "reconstruct"]
 

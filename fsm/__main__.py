@@ -24,6 +24,8 @@ def build_parser() -> argparse.ArgumentParser:
         Command("inspect", "inspect", "summarise a capture and check its poses", _inspect),
         Command("reconstruct", "reconstruct", "encode a capture as a scene", _reconstruct),
         Command("render", "render", "draw a video or pictures of a scene", _render),
+        Command("export", "export", "write a scene's Gaussians as .ply or .splat files", _export),
+        Command("view", "view", "look around a scene in the browser", _view),
         Command("evaluate", "evaluate", "score held-out views, beside copying the nearest input", _evaluate),
         Command("import", "convert", "convert a checkpoint of the authors' FSM or LaCT code", _import),
     )
@@ -44,13 +46,19 @@ def _inspect(command: argparse.ArgumentParser) -> None:
 
 
 def _reconstruct(command: argparse.ArgumentParser) -> None:
-    command.add_argument("capture", type=user_path, metavar="CAPTURE", help=_CAPTURE_HELP)
+    command.add_argument(
+        "capture", type=user_path, metavar="CAPTURE", help=f"{_CAPTURE_HELP}; or a video or photographs"
+    )
     command.add_argument("--out", type=user_path, required=True, metavar="SCENE", help="the scene folder to write")
     _add_weights(command)
     command.add_argument(
         "--size", type=positive_int, metavar="N", help="long side of the kept views and of paths (256)"
     )
     command.add_argument("--max-views", type=positive_int, metavar="N", help="use at most N evenly spaced views")
+    command.add_argument(
+        "--gaussians", action="store_true", default=None, help="fit Gaussians, to export and to view fast"
+    )
+    command.add_argument("--steps", type=positive_int, metavar="N", help="length of that fit (2000)")
     _add_motion(command)
     command.add_argument(
         "--extend", type=user_path, metavar="SCENE", help="add the frames to a scene with causal weights"
@@ -60,7 +68,7 @@ def _reconstruct(command: argparse.ArgumentParser) -> None:
 
 
 def _render(command: argparse.ArgumentParser) -> None:
-    command.add_argument("scene", type=user_path, metavar="SCENE", help="a folder that `reconstruct` wrote")
+    _add_drawable(command)
     command.add_argument("--out", type=user_path, required=True, help="FILE.mp4, FILE.gif, or a folder for PNG files")
     views = command.add_mutually_exclusive_group()
     views.add_argument("--path", choices=PATHS, help="the camera's path (capture)")
@@ -71,6 +79,31 @@ def _render(command: argparse.ArgumentParser) -> None:
     command.add_argument("--fps", type=finite_float, default=30, metavar="N", help="frames a second (30)")
     command.add_argument("--overwrite", action="store_true", help="replace an earlier render in the folder")
     _add_device(command)
+
+
+def _export(command: argparse.ArgumentParser) -> None:
+    command.add_argument("scene", type=user_path, metavar="SCENE", help="a folder that `reconstruct --gaussians` wrote")
+    command.add_argument(
+        "--out", type=user_path, required=True, help="FILE.ply, FILE.splat, or a folder for a sequence"
+    )
+    when = command.add_mutually_exclusive_group()
+    when.add_argument("--time", type=finite_float, metavar="T", help="in the capture's units (its middle view's)")
+    when.add_argument("--frames", type=positive_int, metavar="N", help="a sequence's length (one for each input time)")
+    command.add_argument("--overwrite", action="store_true", help="replace an earlier sequence in the folder")
+
+
+def _view(command: argparse.ArgumentParser) -> None:
+    _add_drawable(command)
+    command.add_argument("--host", default="127.0.0.1", help="the address to listen on (127.0.0.1: this machine only)")
+    command.add_argument("--port", type=positive_int, default=8080, metavar="N", help="or the next free one (8080)")
+    _add_device(command)
+
+
+def _add_drawable(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "scene", type=user_path, metavar="SCENE", help="what `reconstruct` wrote, or a .ply or .splat file"
+    )
+    command.add_argument("--background", metavar="COLOUR", help="behind Gaussians, such as white or '#203040'")
 
 
 def _evaluate(command: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""A view to render, in the capture's own coordinates."""
+"""A view to render, in the capture's own coordinates, and its picture."""
 
 import math
 from dataclasses import dataclass
@@ -11,8 +11,11 @@ from vision.data.captures import fields
 from vision.data.captures.assembly import check_intrinsics, rigid_pose
 from vision.data.captures.manifest import read_entries, read_intrinsics
 from vision.errors import InputError
+from vision.io.images import Pixels
 
 MAX_SIDE = 16384
+Colour = tuple[float, float, float]
+"""RGB between 0 and 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,15 @@ class Camera:
             raise InputError("A camera needs four finite intrinsics with positive focal lengths, and a finite time.")
         object.__setattr__(self, "world_from_camera", rigid)
         object.__setattr__(self, "size_hw", (int(self.size_hw[0]), int(self.size_hw[1])))
+
+
+@dataclass(frozen=True, eq=False)
+class RenderedView:
+    image: Pixels
+    """8-bit RGB, of shape (height, width, 3)."""
+    depth: NDArray[np.float32] | None = None
+    """Along the camera's axis, in the capture's own units, of shape (height, width). It is infinite where no Gaussian
+    is drawn. The LVSM decoder has none."""
 
 
 def read_cameras(path: Path) -> list[Camera]:

@@ -9,8 +9,9 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from fsm.decoders.lrm import SLOTS
 from fsm.model.config import ElasticConfig, NetworkConfig
-from fsm.model.tokens import PIXEL_CHANNELS
+from fsm.model.tokens import LRM_CHANNELS, PIXEL_CHANNELS
 from fsm.network import Network
 from vision.errors import InputError, name_some
 from vision.io.tensors import load_torch_file
@@ -50,7 +51,7 @@ _ANCHOR_NAMES = {
     "F1": "down_importance",
     "F2": "up_importance",
 }
-_LRM_CHANNELS, _LACT_CHANNELS = 10, 12
+_LACT_CHANNELS = 12
 
 
 def import_checkpoint(
@@ -71,14 +72,13 @@ def import_checkpoint(
         shape = _architecture(tensors)
         pixel_weights = tensors["backbone.tokenizer.project.weight"].unflatten(1, (shape["patch_size"] ** 2, -1))
     except (KeyError, ValueError, RuntimeError, AttributeError, ZeroDivisionError) as error:
-        raise InputError(f"{path} is not a whole LVSM checkpoint: {error} is missing or misshapen.") from error
+        raise InputError(f"{path} is not a whole checkpoint: {error} is missing or misshapen.") from error
     is_lact = pixel_weights.shape[-1] == _LACT_CHANNELS
     if is_lact:  # LaCT has no time channel, so time gets zero weight.
         tensors["backbone.tokenizer.project.weight"] = F.pad(pixel_weights, (0, 1)).flatten(1)
     else:
         tensors |= _stored_anchors(path, checkpoint)
     config = NetworkConfig(
-        decoder="lvsm",
         resolution=resolution,
         chunk_views=(0 if is_lact else 8) if chunk_views is None else chunk_views,
         max_frames=max_frames or (128 if resolution <= 128 else 256),
@@ -102,13 +102,14 @@ def _unwrapped(state: Mapping[Any, Any]) -> dict[str, Any]:
 
 def _architecture(tensors: dict[str, Tensor]) -> dict[str, Any]:
     width, patch_values = tensors["backbone.tokenizer.project.weight"].shape
-    if patch_values % _LRM_CHANNELS == 0 and len(tensors["decoder.to_pixels.weight"]) == 2 * patch_values:
-        raise ValueError("it has the LRM decoder, so the LVSM output layer")
-    patch_size = math.isqrt(len(tensors["decoder.to_pixels.weight"]) // 3)
-    if patch_values / patch_size**2 not in (PIXEL_CHANNELS, _LACT_CHANNELS):
+    outputs = len(tensors["decoder.to_pixels.weight"])
+    is_lrm = outputs * LRM_CHANNELS == patch_values * sum(SLOTS)
+    patch_size = math.isqrt(outputs // (sum(SLOTS) if is_lrm else 3))
+    if patch_values / patch_size**2 not in ((LRM_CHANNELS,) if is_lrm else (PIXEL_CHANNELS, _LACT_CHANNELS)):
         raise ValueError("input_linear.weight")
     heads, size, hidden = tensors["backbone.blocks.0.memory.gate"].shape
     return {
+        "decoder": "lrm" if is_lrm else "lvsm",
         "patch_size": patch_size,
         "width": width,
         "blocks": sum(name.endswith(".memory.gate") for name in tensors),

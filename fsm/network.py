@@ -1,7 +1,7 @@
 """A backbone and a decoder, and the file that stores them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fsm.coordinates import input_size
 from fsm.decoders.base import Decoder, Rendering
 from fsm.decoders.guided.decoder import GuidedDecoder
+from fsm.decoders.lrm import Lifted, LrmDecoder
 from fsm.decoders.lvsm import LvsmDecoder
 from fsm.decoders.sources import Sources
 from fsm.model.backbone import Backbone, Memory, SharedAnchors
@@ -23,9 +24,14 @@ from vision.runs import RunFolder
 
 WEIGHTS_FORMAT = TensorFormat("FSM weights", version=1)
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights") / "guided.safetensors"
-_DECODERS = {"guided": GuidedDecoder, "lvsm": LvsmDecoder}
+_DECODERS: dict[str, Callable[[NetworkConfig], Decoder | LrmDecoder]] = {
+    "guided": GuidedDecoder,
+    "lvsm": LvsmDecoder,
+    "lrm": LrmDecoder,
+}
 _SHAPING_SETTINGS = (
     "decoder",
+    "lrm",
     "patch_size",
     "width",
     "blocks",
@@ -40,18 +46,28 @@ class Network(nn.Module):
         super().__init__()
         self.config = config
         self.backbone = Backbone(config)
-        self.decoder: Decoder = _DECODERS[config.decoder](config)
+        self.decoder = _DECODERS[config.decoder](config)
 
     def forward(
         self, inputs: Views, targets: Cameras, size_hw: tuple[int, int] | None = None, sources: Sequence[Sources] = ()
     ) -> Rendering:
         """Encode `inputs` and draw `targets`, by default at the same size."""
+        if isinstance(self.decoder, LrmDecoder):
+            recompute = self.backbone.activation_checkpointing
+            return self.decoder.draw(self.lift(inputs), targets, size_hw or inputs.size_hw, recompute=recompute)
         return self.render(self.encode(inputs), targets, size_hw or inputs.size_hw, sources)
 
     def encode(self, inputs: Views) -> Memory:
         return self.backbone.encode(
             inputs.resized(input_size(inputs.size_hw, self.config)).chunks(self.config.chunk_views)
         )
+
+    def lift(self, inputs: Views) -> Lifted:
+        """For the LRM decoder, which draws from the inputs' Gaussians and not from the memory."""
+        inputs = inputs.resized(input_size(inputs.size_hw, self.config))
+        _, tokens = self.backbone.transform(inputs.chunks(self.config.chunk_views))
+        lifted: Lifted = self.decoder(torch.cat(tokens, dim=1), inputs)
+        return lifted
 
     def render(
         self, memory: Memory, targets: Cameras, size_hw: tuple[int, int], sources: Sequence[Sources] = ()

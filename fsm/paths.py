@@ -7,6 +7,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from fsm.camera import Camera
+from vision.errors import InputError
 from vision.geometry import trajectories
 from vision.geometry.poses import is_stationary
 from vision.settings import require_one_of
@@ -19,6 +21,27 @@ class Track(NamedTuple):
 
     world_from_camera: Float[Tensor, "view 4 4"]
     times: Float[Tensor, " view"]
+
+
+def path_cameras(
+    name: str,
+    inputs: Track,
+    frames: int,
+    like: Camera,
+    *,
+    time: float | None,
+    dynamic: bool,
+    depths: tuple[float, float] | None,
+) -> list[Camera]:
+    """`named_path` with the lens of `like`. `depths` are the nearest and farthest."""
+    if frames < 1:
+        raise InputError(f"A path needs at least one frame, not {frames}.")
+    depth = 2.5 / (1 / depths[0] + 1 / depths[1]) if depths else None
+    poses, times = named_path(name, inputs, frames, time=time, dynamic=dynamic, depth=depth)
+    return [
+        Camera(pose, like.intrinsics_px, like.size_hw, moment)
+        for pose, moment in zip(poses.numpy(), times.tolist(), strict=True)
+    ]
 
 
 def named_path(

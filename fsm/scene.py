@@ -4,45 +4,41 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from fsm.camera import Camera
+from fsm.camera import Camera, Colour, RenderedView
+from fsm.content import SceneContent
 from fsm.coordinates import Coordinates, input_size
+from fsm.decoders import lrm
 from fsm.encoder import Stream, advance, in_chunks, keep_views, single_views
-from fsm.model.views import Cameras
+from fsm.gaussians.cloud import Cloud, Placement
+from fsm.gaussians.fitting.descent import fit
+from fsm.gaussians.splat_file import SUFFIXES, Viewing, encode_splats
+from fsm.model.backbone import Memory
+from fsm.model.views import Views
 from fsm.network import Network, load_weights
-from fsm.paths import Track, named_path
-from fsm.pixels import to_pixels
-from fsm.scene_file import SceneContent, load_scene, save_scene
+from fsm.paths import Track, path_cameras
+from fsm.scene_file import load_scene, save_scene
 from vision.data.captures.discovery import load_capture
 from vision.data.captures.loading import fitted_intrinsics
 from vision.data.captures.pose_check import check_poses
 from vision.data.captures.record import Capture, Frame, stack_poses, stack_times
+from vision.data.captures.unposed import load_or_pose
 from vision.data.splits import spread
 from vision.devices import choose_device
 from vision.errors import InputError
 from vision.geometry.cameras import limit_long_side
-from vision.geometry.poses import pose_distances
-from vision.io.images import Pixels
+from vision.io.atomic import atomic_file
 
 logger = logging.getLogger(__name__)
 
 _TRAINED_REACH = 3
 """How far beyond its first coordinates, in their own size, a causal network's training takes a stream."""
-
-
-@dataclass(frozen=True, eq=False)
-class RenderedView:
-    image: Pixels
-    """8-bit RGB, of shape (height, width, 3)."""
-    depth: NDArray[np.float32] | None = None
-    """Along the camera's axis, in the capture's own units, of shape (height, width). The LVSM decoder has none."""
 
 
 class Scene:
@@ -65,13 +61,30 @@ class Scene:
         return len(self._content.inputs.times)
 
     @property
+    def cameras(self) -> list[Camera]:
+        """Those of the input views, in order of time."""
+        return list(self._content.cameras)
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether the scene moves."""
+        return self._content.dynamic
+
+    @property
+    def gaussian_count(self) -> int:
+        """0 unless they were fitted, or come from the LRM decoder."""
+        return len(self._content.cloud.splats) if self._content.cloud else 0
+
+    @property
     def time_range(self) -> tuple[float, float]:
         """The first and last input times, in the capture's own units."""
         return float(self._content.inputs.times[0]), float(self._content.inputs.times[-1])
 
     @property
     def depth_range(self) -> tuple[float, float] | None:
-        """The nearest and farthest depth that a typical view is swept over, or None if the decoder gives no depth."""
+        """The nearest and farthest depth in a typical view, or None if the decoder gives no depth."""
+        if cloud := self._content.cloud:
+            return cloud.depth_range(self._content.inputs.world_from_camera)
         if (kept := self._content.kept) is None:
             return None
         farthest, nearest = (1 / kept.sweep_ranges.median(dim=0).values).tolist()
@@ -79,25 +92,36 @@ class Scene:
 
     def camera_path(self, name: str = "capture", *, frames: int = 120, time: float | None = None) -> list[Camera]:
         """A smooth path: `capture`, `orbit`, `spiral` or `bullet-time`. A `time` freezes the scene at that moment."""
-        if frames < 1:
-            raise InputError(f"A path needs at least one frame, not {frames}.")
-        content, depths = self._content, self.depth_range
-        depth = 2.5 / (1 / depths[0] + 1 / depths[1]) if depths else None
-        poses, times = named_path(name, content.inputs, frames, time=time, dynamic=content.dynamic, depth=depth)
-        return [
-            Camera(pose, content.intrinsics_px, content.size_hw, moment)
-            for pose, moment in zip(poses.numpy(), times.tolist(), strict=True)
-        ]
-
-    @torch.no_grad()
-    def render(self, camera: Camera) -> RenderedView:
-        """Draw one view. The scene is not encoded again."""
-        content, target = self._content, target_camera(self._content, camera).at(None)
-        images, inverse_depths, _ = content.network.render(content.memory, target, camera.size_hw, content.sources)
-        depth = (
-            None if inverse_depths is None else (content.coordinates.world.scale / inverse_depths[0, 0]).cpu().numpy()
+        content = self._content
+        like = Camera(np.eye(4), content.intrinsics_px, content.size_hw)
+        return path_cameras(
+            name, content.inputs, frames, like, time=time, dynamic=content.dynamic, depths=self.depth_range
         )
-        return RenderedView(to_pixels(images[0, 0]), depth)
+
+    def render(self, camera: Camera, *, background: Colour | None = None) -> RenderedView:
+        """Draw one view. The scene is not encoded again. `background`, RGB from 0 to 1, shows behind Gaussians."""
+        if cloud := self._content.cloud:
+            return cloud.render(camera, self._content.share_of_time(camera), background)
+        return self._content.decode(camera)
+
+    def export(self, path: str | os.PathLike[str], *, time: float | None = None) -> None:
+        """Write the Gaussians as a `.ply` or `.splat` file, in the capture's coordinates.
+
+        A moving scene is written as it is at `time`, by default that of its middle view.
+        """
+        content, path = self._content, Path(path).expanduser()
+        if (cloud := content.cloud) is None:
+            raise InputError("This scene has no Gaussians to export. Reconstruct it with --gaussians.")
+        if path.suffix.lower() not in SUFFIXES:
+            raise InputError(f"Cannot write {path}: give a name that ends in .ply or .splat.")
+        camera = content.cameras[len(content.cameras) // 2]
+        splats = cloud.in_world(content.share_of_time(camera if time is None else replace(camera, time=time)))
+        if not len(splats):
+            first, last = self.time_range
+            raise InputError(f"No Gaussian shows at that time. The capture runs from {first:.15g} to {last:.15g}.")
+        viewing = Viewing(content.cameras, cloud.placement.near * cloud.placement.unit)
+        with atomic_file(path) as temporary:
+            temporary.write_bytes(encode_splats(splats, path.suffix, viewing))
 
     def extend(self, capture: str | os.PathLike[str], *, format: str | None = None) -> None:
         """Write more frames to the memory of a scene that was made with causal weights.
@@ -105,6 +129,8 @@ class Scene:
         `capture` shares the scene's coordinates. If it has times, frames up to the scene's last time are taken to be
         in the memory already, so it may be the first capture grown longer. Without times, all its frames are new.
         """
+        if self._content.cloud:
+            raise InputError("A scene with Gaussians cannot be continued. Reconstruct it from all the frames.")
         if self._content.stream is None:
             raise InputError(
                 "This scene cannot be continued: its weights encode all views together. "
@@ -133,29 +159,34 @@ def reconstruct(
     format: str | None = None,
     dynamic: bool | None = None,
     max_views: int | None = None,
+    gaussians: bool = False,
+    steps: int = 2000,
     device: str = "auto",
 ) -> Scene:
-    """Encode a posed capture. Frames that it marks for validation or testing are left out.
+    """Encode a capture. Frames that it marks for validation or testing are left out.
 
     Args:
-        capture: A capture's folder or pose file.
+        capture: A capture's folder or pose file. Or a video or a folder of photographs, whose poses are then found.
         weights: A run folder or a weights file. By default, the weights that come with the package.
         size: The long side at which views are kept and paths are rendered, in pixels. Images are never enlarged.
         format: Read the capture in this format, not the detected one.
         dynamic: Whether the scene moves. By default, what the capture's format says.
         max_views: Use at most this many views, evenly spaced.
+        gaussians: Fit explicit Gaussians, which render fast and can be exported. The LRM decoder always gives its own.
+        steps: The length of that fit.
         device: `auto`, or a PyTorch device such as `cpu` or `cuda:1`.
     """
-    if size < 1 or (max_views is not None and max_views < 1):
-        raise InputError("size and max_views must be at least 1.")
-    loaded = load_capture(capture, format)
+    if min(size, steps) < 1 or (max_views is not None and max_views < 1):
+        raise InputError("size, max_views and steps must be at least 1.")
     network = load_weights(weights).to(choose_device(device))
-    frames = spread(_input_frames(loaded), max_views)
-    return Scene(
-        encode(
-            network, frames, limit_long_side(usual_size(frames), size), loaded.dynamic if dynamic is None else dynamic
+    if gaussians and network.config.decoder == "lvsm":
+        raise InputError(
+            f"Gaussians start from depth, and the LVSM decoder of {weights} gives none. Leave out --weights."
         )
-    )
+    loaded = load_or_pose(capture, format)
+    frames, dynamic = spread(_input_frames(loaded), max_views), loaded.dynamic if dynamic is None else dynamic
+    content = encode(network, frames, limit_long_side(usual_size(frames), size), dynamic)
+    return Scene(replace(content, cloud=fit(content, steps)) if gaussians and not content.cloud else content)
 
 
 @torch.no_grad()
@@ -164,14 +195,24 @@ def encode(network: Network, frames: Sequence[Frame], size_hw: tuple[int, int], 
     coordinates, input_hw = Coordinates.fit(*inputs), input_size(size_hw, network.config)
     kept = keep_views(frames, size_hw, inputs, None) if network.config.is_guided else None
     views, backbone = single_views(frames, kept, coordinates, input_hw, network.device), network.backbone
-    if network.config.causal:
+    memory: Memory = ()
+    stream = cloud = None
+    if network.config.decoder == "lrm":
+        cloud = _lifted(network, next(in_chunks(views, 0)), coordinates)
+    elif network.config.causal:
         memory, stream = advance(backbone, Stream(backbone.blank_memory(1)), views)
     else:
-        memory, stream = backbone.encode(in_chunks(views, network.config.chunk_views)), None
+        memory = backbone.encode(in_chunks(views, network.config.chunk_views))
     fx, fy, cx, cy = fitted_intrinsics(spread(frames, 32), size_hw).median(dim=0).values.tolist()
     return SceneContent(
-        network, memory, coordinates, inputs, input_hw, size_hw, (fx, fy, cx, cy), dynamic, stream, kept
+        network, memory, coordinates, inputs, input_hw, size_hw, (fx, fy, cx, cy), dynamic, stream, kept, cloud
     )
+
+
+def _lifted(network: Network, views: Views, coordinates: Coordinates) -> Cloud:
+    (gaussians,), (pose, scale) = network.lift(views).gaussians, coordinates.world
+    placement = Placement(tuple(pose[:3, 3].tolist()), scale, lrm.NEAR)
+    return Cloud(gaussians.as_splats(pose[:3, :3]), placement, lrm.BACKGROUND, lrm.LEAST_PRESENCE)
 
 
 @torch.no_grad()
@@ -190,18 +231,6 @@ def continued(content: SceneContent, frames: Sequence[Frame]) -> SceneContent:
     views = single_views(frames, kept, content.coordinates, content.input_hw, content.network.device)
     memory, stream = advance(content.network.backbone, content.stream, views)
     return replace(content, memory=memory, stream=stream, inputs=inputs, kept=kept)
-
-
-def target_camera(content: SceneContent, camera: Camera) -> Cameras:
-    """One view in the network's coordinates."""
-    pose = torch.from_numpy(camera.world_from_camera)
-    if camera.time is None:
-        distances = pose_distances(pose, content.inputs.world_from_camera, content.coordinates.world.scale)
-        time = content.inputs.times[distances.argmin()]
-    else:
-        time = pose.new_tensor(camera.time)
-    target = content.coordinates.cameras(pose[None], pose.new_tensor([camera.intrinsics_px]), time[None])
-    return target.to(content.network.device)
 
 
 def usual_size(frames: Sequence[Frame]) -> tuple[int, int]:

@@ -1,25 +1,25 @@
-"""What a scene consists of, and its folder: the weights, the memory, the input views and any open stream."""
+"""A scene's folder: the weights, the memory, the input views, any Gaussians and any open stream."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from fsm.content import SceneContent
 from fsm.coordinates import Coordinates
-from fsm.decoders.sources import Sources
 from fsm.encoder import KeptViews, Stream
 from fsm.frame_store import FILE_NAME, FrameStore
+from fsm.gaussians.cloud import Cloud
+from fsm.gaussians.splats import Splats
 from fsm.model.backbone import Memory
 from fsm.model.elastic import ElasticState
 from fsm.model.fast_weights import FastWeights, LayerState
 from fsm.model.views import Cameras, Views
-from fsm.network import Network, restore_network
+from fsm.network import restore_network
 from fsm.paths import Track
-from vision.data.captures.record import Intrinsics
 from vision.errors import InputError
 from vision.io.tensors import TensorFormat
 
@@ -27,39 +27,13 @@ SCENE_FORMAT = TensorFormat("FSM scene", version=1)
 SCENE_FILE = "scene.safetensors"
 
 
-@dataclass(frozen=True)
-class SceneContent:
-    network: Network
-    memory: Memory
-    coordinates: Coordinates
-    inputs: Track
-    input_hw: tuple[int, int]
-    """The size at which the network took the images in."""
-    size_hw: tuple[int, int]
-    intrinsics_px: Intrinsics
-    """With `size_hw`, the camera of the named paths."""
-    dynamic: bool
-    stream: Stream | None
-    kept: KeptViews | None
-
-    @cached_property
-    def sources(self) -> list[Sources]:
-        """What the decoder takes: one entry, or none if it draws from the memory alone."""
-        if (kept := self.kept) is None:
-            return []
-        device = self.network.device
-        cameras = self.coordinates.cameras(self.inputs.world_from_camera, kept.intrinsics_px, self.inputs.times)
-        ranges = (kept.sweep_ranges * self.coordinates.world.scale).float()
-
-        def images(indices: Sequence[int], size_hw: tuple[int, int]) -> Tensor:
-            return kept.store.images(indices, size_hw).to(device)
-
-        return [Sources(cameras.to(device), self.size_hw, ranges.to(device), self.dynamic, images)]
+def require_scene_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. A scene is a folder; give another name.")
 
 
 def save_scene(content: SceneContent, folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. A scene is a folder; give another name.")
+    require_scene_folder(folder)
     tensors = {
         **_prefixed("network", content.network.state_dict()),
         **_prefixed("memory", _flatten(tuple(LayerState(state.weights) for state in content.memory))),
@@ -71,6 +45,9 @@ def save_scene(content: SceneContent, folder: Path) -> None:
             tensors |= _prefixed("pending", {"images": pending.images, **pending.cameras._asdict()})
     metadata = {name: getattr(content, name) for name in ("input_hw", "size_hw", "intrinsics_px", "dynamic")}
     metadata |= {"network": asdict(content.network.config), "coordinates": content.coordinates.to_json()}
+    if cloud := content.cloud:
+        tensors |= _prefixed("splats", cloud.splats.tensors)
+        metadata["cloud"] = cloud.to_json()
     if kept := content.kept:
         tensors |= _prefixed("kept", {"intrinsics_px": kept.intrinsics_px, "sweep_ranges": kept.sweep_ranges})
         metadata["frames"] = kept.store.file_name
@@ -97,9 +74,9 @@ def load_scene(folder: Path, device: torch.device) -> SceneContent:
         raise InputError(f"{folder} is not a scene: it has no {SCENE_FILE}. Make one with `python -m fsm reconstruct`.")
     tensors, metadata = SCENE_FORMAT.load(path)
     network = restore_network(path, _under("network", tensors), metadata).to(device)
-    memory, settled, pending = (
+    memory, settled, pending, splats = (
         {name: tensor.to(device) for name, tensor in _under(group, tensors).items()}
-        for group in ("memory", "settled", "pending")
+        for group in ("memory", "settled", "pending", "splats")
     )
     try:
         waiting = Views(pending.pop("images"), Cameras(**pending)) if pending else None
@@ -108,7 +85,7 @@ def load_scene(folder: Path, device: torch.device) -> SceneContent:
             kept = KeptViews(FrameStore.open(path.with_name(metadata["frames"])), **_under("kept", tensors))
         return SceneContent(
             network=network,
-            memory=_unflatten(memory, network.config.blocks),
+            memory=_unflatten(memory, 0 if network.config.decoder == "lrm" else network.config.blocks),
             coordinates=Coordinates.from_json(metadata["coordinates"]),
             inputs=Track(**_under("inputs", tensors)),
             input_hw=tuple(metadata["input_hw"]),
@@ -117,6 +94,7 @@ def load_scene(folder: Path, device: torch.device) -> SceneContent:
             dynamic=metadata["dynamic"],
             stream=Stream(_unflatten(settled, network.config.blocks), waiting) if network.config.causal else None,
             kept=kept,
+            cloud=Cloud.from_json(Splats(**splats), metadata["cloud"]) if "cloud" in metadata else None,
         )
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is damaged: {error} is missing or malformed. Reconstruct it again.") from error

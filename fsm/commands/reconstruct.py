@@ -4,25 +4,30 @@ import shlex
 from argparse import Namespace
 
 from fsm.scene import Scene, reconstruct
+from fsm.scene_file import require_scene_folder
 from vision.errors import InputError
 
 
 def run(options: Namespace) -> None:
     choices = {
         name: value
-        for name in ("weights", "size", "max_views", "dynamic")
+        for name in ("weights", "size", "max_views", "dynamic", "gaussians", "steps")
         if (value := getattr(options, name)) is not None
     }
+    if options.steps and not options.gaussians:
+        raise InputError("--steps is the length of the fit of --gaussians. Add that, or leave it out.")
+    require_scene_folder(options.out)
     if options.extend is None:
         scene = reconstruct(options.capture, format=options.format, device=options.device, **choices)
     elif choices:
         raise InputError(
-            "--extend keeps the scene's own settings. Leave out --weights, --size, --max-views and the motion."
+            "--extend keeps the scene's own settings. Leave out the other flags but --format and --device."
         )
     else:
         scene = Scene.load(options.extend, device=options.device)
         scene.extend(options.capture, format=options.format)
     scene.save(options.out)
     first, last = scene.time_range
-    print(f"Wrote {options.out}: {scene.view_count} views, times {first:.15g} to {last:.15g}.")
+    gaussians = f"{scene.gaussian_count} Gaussians, " if scene.gaussian_count else ""
+    print(f"Wrote {options.out}: {scene.view_count} views, {gaussians}times {first:.15g} to {last:.15g}.")
     print(f"Next: python -m fsm render {shlex.quote(str(options.out))} --path spiral --out spiral.mp4")

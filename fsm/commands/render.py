@@ -1,6 +1,5 @@
 """`fsm render`."""
 
-import logging
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,25 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsm.camera import Camera, read_cameras
-from fsm.scene import Scene
+from fsm.drawables import Drawable, open_drawable, parse_colour, warn_of_times
 from vision.console import progress
 from vision.errors import InputError
 from vision.io.animation import Shown, write_frames
 from vision.io.images import Pixels
 
-logger = logging.getLogger(__name__)
-
 
 def run(options: Namespace) -> None:
     if not 0.1 <= options.fps <= 1000:
         raise InputError(f"--fps must lie between 0.1 and 1000, not {options.fps:g}.")
-    scene = Scene.load(options.scene, device=options.device)
+    scene = open_drawable(options.scene, options.device)
     cameras = _cameras(scene, options)
-    first, last = scene.time_range
-    margin = 0.05 * (last - first)
-    if any(camera.time is not None and not first - margin <= camera.time <= last + margin for camera in cameras):
-        logger.warning("Some times lie outside the capture's, which run from %.15g to %.15g.", first, last)
-    views = map(scene.render, progress(cameras, "Rendering"))
+    warn_of_times(scene, [camera.time for camera in cameras])
+    background = parse_colour(options.background)
+    views = (scene.render(camera, background=background) for camera in progress(cameras, "Rendering"))
     if not options.depth:
         frames: Iterator[Pixels | Shown] = (view.image for view in views)
     elif depth_range := scene.depth_range:
@@ -46,7 +41,7 @@ def _show_depth(depth: NDArray[np.float32], nearest: float, farthest: float) -> 
     return Shown(np.ascontiguousarray(colours[..., ::-1], np.uint8), depth)
 
 
-def _cameras(scene: Scene, options: Namespace) -> list[Camera]:
+def _cameras(scene: Drawable, options: Namespace) -> list[Camera]:
     if options.cameras is None:
         return scene.camera_path(options.path or "capture", frames=options.frames or 120, time=options.time)
     if options.frames:

@@ -67,17 +67,21 @@ class Backbone(nn.Module):
             for chunk in chunks:
                 memory = self.stream(memory or self.blank_memory(len(chunk.images)), chunk)
             return memory
+        return self.transform(chunks, last_reads=False)[0]
+
+    def transform(self, chunks: Iterable[Views], *, last_reads: bool = True) -> tuple[Memory, list[Tensor]]:
+        """The paper's order. Gives the memory, and with `last_reads` each chunk's own tokens after the last block."""
         tokens = [self._tokens(chunk) for chunk in chunks]
         batch = len(tokens[0])
         shared = self.shared_anchors(batch) if self.shared_anchors else ()
         states = []
         for block in self.layers:
             state = block.memory.initial_state(batch)
-            tokens, state = self._absorb(block, tokens, state._replace(elastic=shared or state.elastic))
+            tokens, state = self._absorb(block, tokens, state._replace(elastic=shared or state.elastic), last_reads)
             if shared:
                 shared = tuple(ElasticState(anchor.detach(), importance) for anchor, importance in state.elastic)
             states.append(LayerState(state.weights))
-        return tuple(states)
+        return tuple(states), tokens
 
     def stream(self, memory: Memory, chunk: Views) -> Memory:
         """The causal order: one chunk writes to each block and reads from it before any later chunk arrives."""
@@ -110,8 +114,10 @@ class Backbone(nn.Module):
             tokens: Tensor = self.tokenizer(chunk.cameras, chunk.size_hw, chunk.images)
         return tokens
 
-    def _absorb(self, block: Block, chunks: list[Tensor], state: LayerState) -> tuple[list[Tensor], LayerState]:
-        pass_on = block is not self.blocks[-1]
+    def _absorb(
+        self, block: Block, chunks: list[Tensor], state: LayerState, last_reads: bool = False
+    ) -> tuple[list[Tensor], LayerState]:
+        pass_on = last_reads or block is not self.blocks[-1]
         if not self._recomputes:
             with fast_products(chunks[0]):
                 return block.absorb(chunks, state, pass_on=pass_on)

@@ -32,7 +32,7 @@ class Block(nn.Module):
         """Write every chunk of input tokens, then let them all read the final weights.
 
         `chunks` is overwritten, so that one copy of a long sequence is alive at a time. The last block's input
-        tokens lead nowhere: without `pass_on` they do not read, and no chunks are returned.
+        tokens seldom lead anywhere: without `pass_on` they do not read, and no chunks are returned.
         """
         for index, tokens in enumerate(chunks):
             chunks[index] = self._attend(tokens)

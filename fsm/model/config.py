@@ -63,12 +63,29 @@ class GuidedConfig:
 
 
 @dataclass(frozen=True)
+class LrmConfig:
+    """The LRM decoder. The defaults are the paper's.
+
+    Args:
+        far: The greatest distance of a Gaussian from its camera, where cameras lie within ±1.
+        from_pixels: Predict changes to a Gaussian that has its pixel's colour, size and time. The paper's start grey
+            and one unit wide, which a small network does not get away from.
+    """
+
+    far: float = 100.0
+    from_pixels: bool = False
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "far")
+
+
+@dataclass(frozen=True)
 class NetworkConfig:
     """The architecture, and the sequences that it is trained for.
 
     Args:
-        decoder: What makes pictures: a plane sweep that the memory informs (guided), or the memory alone, as in the
-            paper (lvsm).
+        decoder: What makes pictures: a plane sweep that the memory informs (guided), or as in the paper, the memory
+            alone (lvsm) or a 4D Gaussian for each input pixel (lrm).
         resolution: The short side at which the memory takes in images, in pixels.
         patch_size: The side of the square of pixels in one token.
         width: The channels of a token.
@@ -84,9 +101,10 @@ class NetworkConfig:
             scene can be continued. It is another function than the paper's, and needs its own training.
         elastic: The elastic step.
         guided: Applies to the guided decoder.
+        lrm: Applies to the LRM decoder.
     """
 
-    decoder: Literal["guided", "lvsm"] = "guided"
+    decoder: Literal["guided", "lvsm", "lrm"] = "guided"
     resolution: int = 48
     patch_size: int = 8
     width: int = 64
@@ -101,6 +119,7 @@ class NetworkConfig:
     causal: bool = False
     elastic: ElasticConfig = field(default_factory=ElasticConfig)
     guided: GuidedConfig = field(default_factory=GuidedConfig)
+    lrm: LrmConfig = field(default_factory=LrmConfig)
 
     def __post_init__(self) -> None:
         require_choices(self)
@@ -116,6 +135,8 @@ class NetworkConfig:
                 )
         if self.causal and (self.elastic.is_shared or self.chunk_views == 0):
             raise InputError("A causal network needs chunk_views of 1 or more, and elastic.state set to per-block.")
+        if self.causal and self.decoder == "lrm":
+            raise InputError("The LRM decoder cannot be causal: each view's Gaussians depend on all the views.")
 
     @property
     def is_guided(self) -> bool:
@@ -124,6 +145,5 @@ class NetworkConfig:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        return cls(
-            **{**stored, "elastic": ElasticConfig(**stored["elastic"]), "guided": GuidedConfig(**stored["guided"])}
-        )
+        parts = {"elastic": ElasticConfig, "guided": GuidedConfig, "lrm": LrmConfig}
+        return cls(**stored | {name: kind(**stored.get(name, {})) for name, kind in parts.items()})

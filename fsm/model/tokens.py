@@ -11,6 +11,8 @@ from vision.geometry.cameras import pixel_rays
 
 PIXEL_CHANNELS = 13
 """Ray origin (3), direction (3) and moment (3), colour (3), time (1)."""
+LRM_CHANNELS = 10
+"""The ray's point nearest the world's origin (3), direction (3), colour (3), time (1)."""
 
 
 class Tokenizer(nn.Module):
@@ -19,7 +21,8 @@ class Tokenizer(nn.Module):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         self.config = config
-        self.project = nn.Linear(PIXEL_CHANNELS * config.patch_size**2, config.width, bias=False)
+        channels = LRM_CHANNELS if config.decoder == "lrm" else PIXEL_CHANNELS
+        self.project = nn.Linear(channels * config.patch_size**2, config.width, bias=False)
         self.norm = nn.LayerNorm(config.width, bias=False)
 
     def forward(
@@ -34,13 +37,18 @@ class Tokenizer(nn.Module):
     ) -> Float[Tensor, "batch view token channel"]:
         origins, directions = pixel_rays(cameras.world_from_camera, cameras.intrinsics_px, size_hw)
         colours = torch.zeros_like(directions) if images is None else 2 * images.movedim(2, -1) - 1
-        times = self._time_channel(cameras.times)[..., None, None, None].expand(-1, -1, *size_hw, 1)
-        channels = torch.cat([origins, directions, torch.linalg.cross(origins, directions), colours, times], dim=-1)
+        times = time_channel(cameras.times, self.config.max_frames)[..., None, None, None].expand(-1, -1, *size_hw, 1)
+        if self.config.decoder == "lrm":
+            rays = [origins - (origins * directions).sum(dim=-1, keepdim=True) * directions, directions]
+        else:
+            rays = [origins, directions, torch.linalg.cross(origins, directions)]
+        channels = torch.cat([*rays, colours, times], dim=-1)
         side = self.config.patch_size
         return rearrange(channels, "b v (row y) (col x) c -> b v (row col) (y x c)", y=side, x=side)
 
-    def _time_channel(self, times: Tensor) -> Tensor:
-        """Round down to one of `max_frames` steps, and spread those over [−1, 1]."""
-        last = self.config.max_frames - 1
-        # The margin keeps a time that is exactly on a step from being rounded to the one below.
-        return 2 * torch.floor(times * last + 1e-3) / last - 1
+
+def time_channel(times: Tensor, max_frames: int) -> Tensor:
+    """Round down to one of `max_frames` steps, and spread those over [−1, 1]."""
+    last = max_frames - 1
+    # The margin keeps a time that is exactly on a step from being rounded to the one below.
+    return 2 * torch.floor(times * last + 1e-3) / last - 1

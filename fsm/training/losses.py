@@ -1,4 +1,4 @@
-"""The guided decoder's loss. The paper's, for LVSM, is plain MSE."""
+"""The guided decoder's loss, and the LRM decoder's first. The paper's main one is plain MSE."""
 
 import torch
 import torch.nn.functional as F
@@ -20,6 +20,13 @@ def guided_loss(
     loss = log_mse(images, truths) + 0.2 * log_mse(stages.coarse_image[..., :height, :width], small)
     loss = loss + 0.15 * log_mse(stages.recalled_image[..., :height, :width], small)
     return loss + _depth_loss(stages, inverse_depths[:, None, : 4 * height, : 4 * width])
+
+
+def distance_loss(distances: Float[Tensor, "batch view pixel"], centres: Float[Tensor, "batch view 3"]) -> Tensor:
+    """Draws each view's Gaussians to about the distance of the world's origin, with a deviation of a half."""
+    deviation, mean = torch.std_mean(distances.detach(), dim=-1, keepdim=True)
+    wanted = centres.norm(dim=-1, keepdim=True) + 0.5 * (distances.detach() - mean) / (deviation + 1e-8)
+    return 0.1 * F.mse_loss(distances, wanted)
 
 
 def log_mse(images: Tensor, truths: Tensor) -> Tensor:

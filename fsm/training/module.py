@@ -18,8 +18,9 @@ from fsm.model.config import NetworkConfig
 from fsm.model.fast_weights import FastWeights, LayerState
 from fsm.network import Network, load_weights, save_weights
 from fsm.pixels import to_pixels
-from fsm.training.losses import guided_loss
+from fsm.training.losses import distance_loss, guided_loss
 from fsm.training.samples import Sample
+from fsm.training.vgg import VggDistance
 from vision.errors import InputError
 from vision.io.images import Pixels
 from vision.training.callbacks import Outcome
@@ -27,10 +28,12 @@ from vision.training.datamodule import validation_weight
 from vision.training.muon import MuonAdamW
 from vision.training.optimization import GuardedSchedule, OptimizerConfig, build_adamw
 
+_VGG_WEIGHT = 0.5
+
 
 class FsmModule(LightningModule):
-    """Fast Spatial Memory, trained on target views. LVSM's loss is MSE + lpips_weight × LPIPS; the guided decoder
-    takes the log of the MSE, and learns from true depth where the data has it.
+    """Fast Spatial Memory, trained on target views. The paper's loss is MSE and a perceptual term; the guided
+    decoder takes the log of the MSE, and learns from true depth where the data has it.
 
     Args:
         network: The architecture.
@@ -38,8 +41,10 @@ class FsmModule(LightningModule):
         muon: Update matrices and kernels with Muon, and only the rest with AdamW. The paper uses AdamW alone.
         weights: A run folder or weights file to start from, or `shipped` for those that come with the package. Its
             tensors must fit the architecture.
-        lpips_weight: The paper uses 0.5. Above 0, VGG16's weights are downloaded once.
-        mse_only_steps: LPIPS is off for this many first steps.
+        lpips_weight: The paper uses 0.5 for LVSM. Above 0, VGG16's weights are downloaded once.
+        vgg19: The path of MatConvNet's `imagenet-vgg-verydeep-19.mat`, for the paper's perceptual term for LRM.
+        mse_only_steps: Perceptual terms are off for this many first steps.
+        distance_steps: For this many first steps, the LRM decoder learns only how far away to put its Gaussians.
         activation_checkpointing: Recompute each block in the backward pass, to save memory.
     """
 
@@ -53,7 +58,9 @@ class FsmModule(LightningModule):
         muon: bool = False,
         weights: str | None = None,
         lpips_weight: float = 0.0,
+        vgg19: str | None = None,
         mse_only_steps: int = 0,
+        distance_steps: int = 0,
         activation_checkpointing: bool = False,
     ) -> None:
         super().__init__()
@@ -61,7 +68,9 @@ class FsmModule(LightningModule):
             raise InputError(f"lpips_weight must not be negative, and is {lpips_weight}.")
         self.network_config, self._optimizer_config, self._muon = network, optimizer, muon
         self._lpips_weight, self._mse_only_steps = lpips_weight, mse_only_steps
+        self._distance_steps = distance_steps if network.decoder == "lrm" else 0
         self._lpips: Lpips | None = None
+        self._vgg = VggDistance(Path(vgg19).expanduser()) if vgg19 else None
         self.network = Network(network)
         self.network.backbone.activation_checkpointing = activation_checkpointing
         if weights is not None:
@@ -76,18 +85,29 @@ class FsmModule(LightningModule):
             self._lpips = Lpips()
 
     def training_step(self, batch: Sample, _: int) -> Tensor:
-        memory = self.network.encode(batch.inputs)
+        if self.global_step < self._distance_steps:
+            centres = batch.inputs.cameras.world_from_camera[..., :3, 3]
+            loss = distance_loss(self.network.lift(batch.inputs).distances, centres)
+        else:
+            loss = self._picture_loss(batch)
+        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.inputs.images))
+        return loss
+
+    def _picture_loss(self, batch: Sample) -> Tensor:
+        wanted = batch.targets.cameras, batch.targets.size_hw
         if self.network_config.is_guided:
-            memory = self._blanked(memory, torch.as_tensor(batch.blank_memory))
-        rendering = self.network.render(memory, batch.targets.cameras, batch.targets.size_hw, batch.sources())
+            memory = self._blanked(self.network.encode(batch.inputs), torch.as_tensor(batch.blank_memory))
+            rendering = self.network.render(memory, *wanted, batch.sources())
+        else:
+            rendering = self.network(batch.inputs, *wanted)
         images, truths = rendering.images.flatten(0, 1).float(), batch.targets.images.flatten(0, 1)
         if rendering.stages is None:
             loss = F.mse_loss(images, truths)
         else:
             loss = guided_loss(images, rendering.stages, truths, batch.inverse_depths.flatten(0, 1))
-        if self._lpips is not None and self.global_step >= self._mse_only_steps:
-            loss = loss + self._lpips_weight * self._lpips(images, truths).mean()
-        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.inputs.images))
+        for weight, distance in ((self._lpips_weight, self._lpips), (_VGG_WEIGHT, self._vgg)):
+            if distance is not None and self.global_step >= self._mse_only_steps:
+                loss = loss + weight * distance(images, truths).mean()
         return loss
 
     def validation_step(self, batch: Sample, index: int) -> dict[str, Pixels]:

@@ -9,12 +9,14 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
+from fsm.gaussians.four_d import Gaussians4D, rotation_4d
 from fsm.importing import import_checkpoint, our_name
 from fsm.model import fast_weights, plain
 from fsm.model.backbone import SharedAnchors
 from fsm.model.config import ElasticConfig, NetworkConfig
 from fsm.model.elastic import anchored_at
 from fsm.model.fast_weights import Chunk, FastWeights, LayerState
+from fsm.model.tokens import time_channel
 from fsm.model.views import Cameras, Views
 from fsm.network import Network, load_weights, save_weights
 from vision.geometry.cameras import pixel_rays
@@ -46,7 +48,7 @@ def with_prefix(tensors, prefix):
     return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
 
 
-def build(weights, case, heads=1):
+def build(weights, case, heads=1, decoder="lvsm"):
     chunks, *variant = case.split(".")
     elastic = ElasticConfig(enabled=False)
     if len(variant) == 3:
@@ -55,7 +57,7 @@ def build(weights, case, heads=1):
     shape = {"resolution": 8, "patch_size": 4, "width": 32, "blocks": 2, "attention_head_size": 8, "max_frames": 16}
     chunk_views = 2 if chunks == "multi" else 0
     network = Network(
-        NetworkConfig(decoder="lvsm", **shape, memory_heads=heads, chunk_views=chunk_views, elastic=elastic)
+        NetworkConfig(decoder=decoder, **shape, memory_heads=heads, chunk_views=chunk_views, elastic=elastic)
     )
     missing, unexpected = network.load_state_dict({our_name(k): v for k, v in weights.items()}, strict=False)
     assert not unexpected
@@ -190,3 +192,43 @@ def test_rays(golden):
     origins, directions = pixel_rays(stored["c2w_normalised"], stored["fxfycxcy"], (8, 12))
     close(origins.movedim(-1, 2), stored["ray_o"])
     close(directions.movedim(-1, 2), stored["ray_d"])
+
+
+def assert_lifts_as(network, golden, case):
+    wanted, lifted = with_prefix(golden("lrm_outputs"), f"{case}/"), network.lift(views(golden, "input"))
+    ours = Gaussians4D(*map(torch.stack, zip(*lifted.gaussians, strict=True)))
+    assert_close(ours.means, wanted["xyz"], atol=1e-3, rtol=1e-4)
+    scales = torch.cat([wanted["log_scale"], wanted["log_scale_t"]], dim=-1)
+    rest = wanted["t"][..., 0], wanted["sh_dc"], scales, wanted["quat_left"], wanted["quat_right"]
+    close(list(ours[1:]), [*rest, wanted["opacity_logit"][..., 0]])
+    close(time_channel(views(golden, "target").cameras.times, 16), wanted["target_time"])
+
+
+@pytest.mark.parametrize("case", ["single", "multi.shared.si.ema"])
+def test_lrm_gaussians(golden, case):
+    assert_lifts_as(build(golden("lrm_weights"), case, decoder="lrm"), golden, case)
+
+
+def test_imported_lrm_checkpoint(golden, tmp_path):
+    weights = golden("lrm_weights")
+    first = {f"w{n}": weights[f"blocks.0.module_list.1.f.w{n}"] for n in range(3)}
+    anchors = {f"{name}_star": w for name, w in first.items()}
+    anchors |= {f"F{name[1]}": torch.full_like(w, 1e-6) for name, w in first.items()}
+    torch.save({"model": weights, "ewc_buffers": {"blocks.0.module_list.1.f": anchors}}, tmp_path / "lrm.pth")
+    save_weights(import_checkpoint(tmp_path / "lrm.pth", chunk_views=2, max_frames=16), tmp_path / "lrm.safetensors")
+    assert_lifts_as(load_weights(tmp_path / "lrm.safetensors"), golden, "multi.shared.si.ema")
+
+
+def test_slices_of_4d_gaussians(golden):
+    stored = with_prefix(golden("geometry"), "slice.")
+    scales, turns = (
+        torch.cat([stored["log_scale"], stored["log_scale_t"]], dim=1),
+        (stored["quat_left"], stored["quat_right"]),
+    )
+    gaussians = Gaussians4D(stored["xyz"], stored["t"][:, 0], torch.zeros(32, 1, 3), scales, *turns, torch.zeros(32))
+    close(rotation_4d(*turns), stored["rotation4"])
+    as_splats = gaussians.as_splats(torch.eye(3)).plainly_seen((float(stored["time"]) + 1) / 2, torch.zeros(3))
+    for sliced in (gaussians.at(stored["time"], gaussians.slices()), as_splats):
+        close(sliced.covariances, stored["cov3_upper"])
+        close(sliced.means - stored["xyz"], stored["mean_offset"])
+        close(2 * sliced.opacities, stored["time_weight"][:, 0])

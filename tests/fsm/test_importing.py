@@ -34,7 +34,10 @@ def test_lact_checkpoint_ignores_time(run, tmp_path):
     [
         ({}, "ewc_buffers"),
         ({"input_linear.weight": None}, "not an FSM or LaCT checkpoint"),
-        ({"input_linear.weight": torch.zeros(16, 160), "image_token_decoder.1.weight": torch.zeros(320, 16)}, "LRM"),
+        (
+            {"input_linear.weight": torch.zeros(16, 160), "image_token_decoder.1.weight": torch.zeros(300, 16)},
+            "misshapen",
+        ),
         ({"input_linear.weight": torch.zeros(16, 192), "blocks.1.module_list.2.ln.weight": None}, "blocks.1.mlp_norm"),
     ],
 )

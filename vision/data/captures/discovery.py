@@ -24,6 +24,10 @@ FORMATS = tuple(dict.fromkeys(name for name, _ in _DETECTORS))
 _MAX_DEPTH = 5
 
 
+class NoPosesError(InputError):
+    pass
+
+
 def find_captures(path: str | os.PathLike[str], format: str | None = None) -> list[CaptureSource]:
     """The capture at `path`, or all captures in the folders below it, without reading any."""
     path = Path(path).expanduser()
@@ -33,10 +37,10 @@ def find_captures(path: str | os.PathLike[str], format: str | None = None) -> li
         raise InputError(f"{path} does not exist. Check the path.")
     if not (sources := _search(path, format, _MAX_DEPTH, set())):
         wanted = f"in the {format} format" if format else "with camera poses"
-        raise InputError(
+        raise NoPosesError(
             f"{path} holds no capture {wanted}. Looked for an FSM manifest, transforms.json, a COLMAP model, "
-            "poses_bounds.npy, RealEstate10K text files and pixelSplat shards. Images or video alone need their "
-            "poses found first, for example by COLMAP."
+            "poses_bounds.npy, RealEstate10K text files and pixelSplat shards. For a video or photographs alone, "
+            "`python -m fsm reconstruct` finds the poses."
         )
     return list(dict.fromkeys(sources))
 

@@ -1,0 +1,41 @@
+"""`fsm export`."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from fsm.drawables import warn_of_times
+from fsm.gaussians.splat_file import SUFFIXES, is_own_ply
+from fsm.scene import Scene
+from vision.console import progress
+from vision.errors import InputError
+from vision.io.atomic import atomic_folder
+
+_OTHER_FORMATS = (".spz", ".ksplat", ".sog", ".obj", ".glb", ".gltf", ".mp4", ".gif")
+
+
+def run(options: Namespace) -> None:
+    scene, out = Scene.load(options.scene, device="cpu"), options.out
+    if not scene.gaussian_count:
+        raise InputError(f"{options.scene} has no Gaussians to export. Reconstruct it with --gaussians.")
+    warn_of_times(scene, [options.time])
+    if out.suffix.lower() in (*SUFFIXES, *_OTHER_FORMATS):
+        if options.frames:
+            raise InputError(f"{out} holds one moment. For --frames, give a folder.")
+        scene.export(out, time=options.time)
+        print(f"Wrote {out}.")
+        return
+    times = _times(scene, options)
+    with atomic_folder(out, overwrite=options.overwrite, own_names=r"\d{5,}\.ply", is_own=is_own_ply) as folder:
+        for number, time in enumerate(progress(times, "Exporting")):
+            scene.export(folder / f"{number:05d}.ply", time=time)
+    print(f"Wrote {len(times)} .ply files to {out}, for times {times[0]:.15g} to {times[-1]:.15g}.")
+
+
+def _times(scene: Scene, options: Namespace) -> list[float]:
+    if options.time is not None:
+        return [options.time]
+    if options.frames:
+        return [float(time) for time in np.linspace(*scene.time_range, options.frames)]
+    times = sorted({camera.time or 0.0 for camera in scene.cameras})
+    return times if scene.dynamic else [times[len(times) // 2]]

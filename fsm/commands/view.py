@@ -1,0 +1,37 @@
+"""`fsm view`."""
+
+import logging
+import socket
+from argparse import Namespace
+from contextlib import closing
+from importlib.util import find_spec
+
+from fsm.drawables import open_drawable, parse_colour
+from vision.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def run(options: Namespace) -> None:
+    if find_spec("viser") is None:
+        raise InputError("The viewer needs viser. Install it with: pip install viser")
+    from fsm.viewer import Viewer
+
+    _require_own_address(options.host, options.port)
+    scene, background = open_drawable(options.scene, options.device), parse_colour(options.background)
+    if options.host not in ("127.0.0.1", "localhost", "::1"):
+        logger.warning("Anyone who can reach %s can see the scene: there is no password.", options.host)
+    with closing(Viewer(scene, options.host, options.port, background)) as viewer:
+        print(f"Open {viewer.address} in a browser. Ctrl-C stops.", flush=True)
+        while True:
+            viewer.refresh()
+
+
+def _require_own_address(host: str, port: int) -> None:
+    """viser would try one port after another for ever."""
+    if port > 65535:
+        raise InputError(f"--port must be at most 65535, not {port}.")
+    try:
+        socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}: {error.strerror}. Give an address of this machine.") from error

@@ -1,0 +1,1 @@
+"""Explicit Gaussians: drawing them, fitting them to a capture, and their files."""

@@ -1,0 +1,94 @@
+"""A capture from a video or photographs alone. Poses are found once, and kept in the cache as a manifest."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from filelock import FileLock
+
+from vision.cache import cache_folder
+from vision.data.captures import manifest
+from vision.data.captures.discovery import NoPosesError, load_capture
+from vision.data.captures.finder import visible_entries
+from vision.data.captures.record import Capture
+from vision.data.captures.stills import Still, choose_stills, photographs_in
+from vision.errors import InputError, name_some
+from vision.io.atomic import atomic_folder
+from vision.io.images import encode_png
+
+logger = logging.getLogger(__name__)
+_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".3gp")
+_FEWEST = 3
+
+
+def load_or_pose(path: str | os.PathLike[str], format: str | None = None) -> Capture:
+    """Any pose file wins. What is posed here is taken to stand still."""
+    try:
+        return load_capture(path, format)
+    except NoPosesError:
+        if format is not None or (source := _footage_at(Path(path).expanduser())) is None:
+            raise
+    files = photographs_in(source) if source.is_dir() else [source]
+    stamps = repr([(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+    folder = cache_folder("poses") / hashlib.sha256(stamps.encode(errors="backslashreplace")).hexdigest()[:32]
+    if not folder.exists():
+        if find_spec("pycolmap") is None:
+            raise InputError(
+                f"{source} has no camera poses. To have them found, install pycolmap: pip install pycolmap"
+            )
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                _pose(source, folder)
+    capture = manifest.read(folder / manifest.USUAL_NAME)
+    remarks = manifest.read_entries(folder / manifest.USUAL_NAME)[0].get("warnings", [])
+    return replace(capture, path=source, warnings=(*remarks, *capture.warnings))
+
+
+def _footage_at(path: Path) -> Path | None:
+    if path.is_dir() and len(photographs_in(path)) > 1:
+        return path
+    videos = [
+        each for each in (visible_entries(path) if path.is_dir() else [path]) if each.suffix.lower() in _VIDEO_SUFFIXES
+    ]
+    return videos[0] if len(videos) == 1 else None
+
+
+def _pose(source: Path, folder: Path) -> None:
+    from vision.data.captures.structure import find_cameras
+
+    warnings: list[str] = []
+    if len(stills := choose_stills(source, warnings)) < _FEWEST:
+        raise InputError(f"{source} has {len(stills)} pictures. Finding poses takes {_FEWEST}, and better 20 or more.")
+    logger.info("Finding the poses of %d pictures of %s.", len(stills), source)
+    names = [f"{number:05d}.png" for number in range(len(stills))]
+    with atomic_folder(folder, overwrite=False, own_names="", is_own=lambda _: False) as filling:
+        for name, still in zip(names, stills, strict=True):
+            (filling / name).write_bytes(encode_png(still.pixels))
+        shapes = {name: still.pixels.shape for name, still in zip(names, stills, strict=True)}
+        cameras = find_cameras(filling, shapes, source)
+        frames = [
+            cameras[name] | {"frame_time": still.time}
+            for name, still in zip(names, stills, strict=True)
+            if name in cameras
+        ]
+        warnings += _judged(
+            [still for name, still in zip(names, stills, strict=True) if name not in cameras], len(stills), source
+        )
+        (filling / manifest.USUAL_NAME).write_text(
+            json.dumps({"dynamic": False, "frames": frames, "warnings": warnings})
+        )
+
+
+def _judged(lost: Sequence[Still], total: int, source: Path) -> list[str]:
+    if (placed := total - len(lost)) < max(_FEWEST, total / 3):
+        raise InputError(
+            f"Only {placed} of {total} pictures of {source} could be placed. Film a textured scene that stands still, "
+            "in good light, and move slowly, so that neighbouring pictures overlap by two thirds."
+        )
+    names = name_some([still.name for still in lost])
+    return [f"Left out {len(lost)} of {total} pictures that could not be placed: {names}."] if lost else []
