@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from jaxtyping import Float
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -21,7 +21,7 @@ from distill.encoders.images import CLIP, Images, Normalization
 from distill.encoders.texts import TextEncoder
 from distill.evaluation.students import StudentConfig
 from vision.errors import InputError, first_line
-from vision.io.images import Pixels, read_image
+from vision.io.images import Pixels, read_image, to_rgb
 from vision.io.tensors import TensorFormat, load_torch_file
 from vision.runs import RunFolder
 
@@ -68,9 +68,13 @@ class DistilledSet(Dataset[tuple[Tensor, Tensor]]):
 
     def preprocess(self, image: str | Path | Image.Image) -> Float[Tensor, "3 side side"]:
         """A real image, sized and normalised as `images` are."""
-        if not isinstance(image, Image.Image):
-            image = Image.fromarray(read_image(Path(image).expanduser(), upright=True))
-        return self._provenance.normalization.apply(as_rgb([squeezed(image.convert("RGB"), self.images.shape[-1])]))[0]
+        if isinstance(image, Image.Image):
+            pixels = to_rgb(ImageOps.exif_transpose(image), guess_depth=True)
+        else:
+            pixels = read_image(Path(image).expanduser(), upright=True, guess_depth=True)
+        return self._provenance.normalization.apply(as_rgb([squeezed(Image.fromarray(pixels), self.images.shape[-1])]))[
+            0
+        ]
 
     def embed(self, captions: str | Sequence[str]) -> Float[Tensor, "caption width"]:
         """Real captions, by the text encoder that the set was made with."""

@@ -89,7 +89,7 @@ def _export(command: argparse.ArgumentParser) -> None:
     when = command.add_mutually_exclusive_group()
     when.add_argument("--time", type=finite_float, metavar="T", help="in the capture's units (its middle view's)")
     when.add_argument("--frames", type=positive_int, metavar="N", help="a sequence's length (one for each input time)")
-    command.add_argument("--overwrite", action="store_true", help="replace an earlier sequence in the folder")
+    command.add_argument("--overwrite", action="store_true", help="replace an earlier sequence, or another tool's file")
 
 
 def _view(command: argparse.ArgumentParser) -> None:

@@ -22,13 +22,15 @@ def open_drawable(path: Path, device: str) -> Drawable:
     return Scene.load(path, device=device)
 
 
-def parse_colour(name: str | None) -> Colour | None:
+def background_for(scene: Drawable, name: str | None) -> Colour | None:
     if name is None:
         return None
     try:
         red, green, blue, *_ = ImageColor.getrgb(name)
     except ValueError as error:
         raise InputError(f"{name!r} is no colour. Give a name such as white, or a code such as '#203040'.") from error
+    if isinstance(scene, Scene) and not scene.gaussian_count:
+        logger.warning("This scene has no Gaussians, and fills every pixel, so no background shows.")
     return red / 255, green / 255, blue / 255
 
 

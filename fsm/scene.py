@@ -18,6 +18,7 @@ from fsm.decoders import lrm
 from fsm.encoder import Stream, advance, in_chunks, keep_views, single_views
 from fsm.gaussians.cloud import Cloud, Placement
 from fsm.gaussians.fitting.descent import fit
+from fsm.gaussians.four_d import Gaussians4D
 from fsm.gaussians.splat_file import SUFFIXES, Viewing, encode_splats
 from fsm.model.backbone import Memory
 from fsm.model.views import Views
@@ -67,8 +68,8 @@ class Scene:
 
     @property
     def dynamic(self) -> bool:
-        """Whether the scene moves."""
-        return self._content.dynamic
+        """Whether the scene changes with time, as the LRM decoder's Gaussians always may."""
+        return self._content.cloud.splats.moves if self._content.cloud else self._content.dynamic
 
     @property
     def gaussian_count(self) -> int:
@@ -183,6 +184,8 @@ def reconstruct(
         raise InputError(
             f"Gaussians start from depth, and the LVSM decoder of {weights} gives none. Leave out --weights."
         )
+    if gaussians and network.config.decoder == "lrm":
+        logger.warning("The LRM decoder gives Gaussians of its own, and they are not fitted further.")
     loaded = load_or_pose(capture, format)
     frames, dynamic = spread(_input_frames(loaded), max_views), loaded.dynamic if dynamic is None else dynamic
     content = encode(network, frames, limit_long_side(usual_size(frames), size), dynamic)
@@ -212,7 +215,8 @@ def encode(network: Network, frames: Sequence[Frame], size_hw: tuple[int, int], 
 def _lifted(network: Network, views: Views, coordinates: Coordinates) -> Cloud:
     (gaussians,), (pose, scale) = network.lift(views).gaussians, coordinates.world
     placement = Placement(tuple(pose[:3, 3].tolist()), scale, lrm.NEAR)
-    return Cloud(gaussians.as_splats(pose[:3, :3]), placement, lrm.BACKGROUND, lrm.LEAST_PRESENCE)
+    splats = Gaussians4D(*(field.cpu() for field in gaussians)).as_splats(pose[:3, :3]).to(network.device)
+    return Cloud(splats, placement, lrm.BACKGROUND, lrm.LEAST_PRESENCE)
 
 
 @torch.no_grad()

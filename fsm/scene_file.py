@@ -1,5 +1,6 @@
 """A scene's folder: the weights, the memory, the input views, any Gaussians and any open stream."""
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -30,6 +31,9 @@ SCENE_FILE = "scene.safetensors"
 def require_scene_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. A scene is a folder; give another name.")
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Cannot write {folder}: {nearest} is no folder that may be written to. Give another place.")
 
 
 def save_scene(content: SceneContent, folder: Path) -> None:

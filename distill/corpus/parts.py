@@ -49,7 +49,8 @@ class Corpus:
             if len(part.images) < 2:
                 raise InputError(
                     f"{self.data.name} has {len(part.images)} {_SPLIT_WORDS[part.split]} images, which is too few. "
-                    "Give a larger data set, or all of its splits."
+                    "Give a larger data set, or all of its splits. A word such as `test` in the name of a file or "
+                    "folder puts its images in that split."
                 )
 
 
@@ -139,7 +140,7 @@ def as_rgb(images: Sequence[Image.Image]) -> Images:
 def _decoded(images: Sequence[CaptionedImage], size: int, varied: bool = False) -> Images:
     def decode(image: CaptionedImage, content: bytes) -> Image.Image:
         try:
-            picture = Image.fromarray(read_image(content, upright=True))
+            picture = Image.fromarray(read_image(content, upright=True, guess_depth=True))
         except InputError as error:
             raise InputError(f"{image.entry} has changed since it was checked. Run the command again.") from error
         return varied_photograph(picture, size) if varied else squeezed(picture, size)

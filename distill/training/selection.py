@@ -75,6 +75,11 @@ class Selector:
         if count > len(self.part):
             raise InputError(f"{self.part.corpus.data.name} has only {len(self.part)} training pairs, not {count}.")
         if seeding == "canonical":
+            if count > len(self.part.images):
+                raise InputError(
+                    f"{self.part.corpus.data.name} has only {len(self.part.images)} training images, and canonical "
+                    f"seeds take each once. Ask for fewer than {count} pairs."
+                )
             views: list[View] = [self.part.features, *self.views]
             with seeded("seeds", seed):
                 images, texts = canonical_seeds(self.part, views, count)

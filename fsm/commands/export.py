@@ -22,6 +22,8 @@ def run(options: Namespace) -> None:
     if out.suffix.lower() in (*SUFFIXES, *_OTHER_FORMATS):
         if options.frames:
             raise InputError(f"{out} holds one moment. For --frames, give a folder.")
+        if out.suffix.lower() == ".ply" and out.is_file() and not (options.overwrite or is_own_ply(out)):
+            raise InputError(f"{out} exists, and this package did not write it. Choose another name, or --overwrite.")
         scene.export(out, time=options.time)
         print(f"Wrote {out}.")
         return

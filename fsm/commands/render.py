@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsm.camera import Camera, read_cameras
-from fsm.drawables import Drawable, open_drawable, parse_colour, warn_of_times
+from fsm.drawables import Drawable, background_for, open_drawable, warn_of_times
 from vision.console import progress
 from vision.errors import InputError
 from vision.io.animation import Shown, write_frames
@@ -22,7 +22,7 @@ def run(options: Namespace) -> None:
     scene = open_drawable(options.scene, options.device)
     cameras = _cameras(scene, options)
     warn_of_times(scene, [camera.time for camera in cameras])
-    background = parse_colour(options.background)
+    background = background_for(scene, options.background)
     views = (scene.render(camera, background=background) for camera in progress(cameras, "Rendering"))
     if not options.depth:
         frames: Iterator[Pixels | Shown] = (view.image for view in views)

@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import closing
 from importlib.util import find_spec
 
-from fsm.drawables import open_drawable, parse_colour
+from fsm.drawables import background_for, open_drawable
 from vision.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -18,7 +18,8 @@ def run(options: Namespace) -> None:
     from fsm.viewer import Viewer
 
     _require_own_address(options.host, options.port)
-    scene, background = open_drawable(options.scene, options.device), parse_colour(options.background)
+    scene = open_drawable(options.scene, options.device)
+    background = background_for(scene, options.background)
     if options.host not in ("127.0.0.1", "localhost", "::1"):
         logger.warning("Anyone who can reach %s can see the scene: there is no password.", options.host)
     with closing(Viewer(scene, options.host, options.port, background)) as viewer:

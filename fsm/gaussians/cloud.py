@@ -58,8 +58,8 @@ class Cloud:
         return splats[shown.nonzero()[:, 0]].at(time)
 
     def in_world(self, time: float) -> Splats:
-        """In the user's coordinates."""
-        splats, unit = self.at(time), self.placement.unit
+        """In the user's coordinates, and on the CPU."""
+        splats, unit = self.at(time).to("cpu"), self.placement.unit
         means = splats.means.double() * unit + splats.means.new_tensor(self.placement.origin, dtype=torch.float64)
         if max(map(abs, self.placement.origin)) > _FAR_FROM_ORIGIN * unit:
             logger.warning(

@@ -38,7 +38,7 @@ def encode_splats(splats: Splats, suffix: str, viewing: Viewing) -> bytes:
     fields = splats.means, splats.log_scales, torch.nn.functional.normalize(splats.quaternions), splats.opacity_logits
     # Many readers expect the harmonics of degree 3, or none.
     rest = torch.nn.functional.pad(splats.harmonics[:, 1:], (0, 0, 0, -(splats.harmonics.shape[1] - 1) % 15))
-    content: bytes = export_splats(*(x.cpu() for x in (*fields, splats.harmonics[:, :1], rest)), suffix.lower()[1:])
+    content: bytes = export_splats(*fields, splats.harmonics[:, :1], rest, suffix.lower()[1:])
     if suffix.lower() != ".ply":
         return content
     first = viewing.cameras[0]

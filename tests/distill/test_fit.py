@@ -151,3 +151,7 @@ def test_the_example_writes_a_set(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["", "1", str(tmp_path / "a.safetensors")])
     runpy.run_path(str(ROOT / "examples/own_distill_trainer.py"))
     assert len(distill.load(tmp_path / "a.safetensors")) == 10
+
+
+def test_more_pairs_than_images_are_refused_for_canonical_seeds(run, tmp_path):
+    assert "only 96 training images" in run(main, *METHODS["mdm-plus"], "--model.pairs=99", "--out", tmp_path).err

@@ -64,6 +64,7 @@ def test_a_sequence_has_a_file_for_each_time_and_replaces_only_its_own(fitted, r
     assert psnr(last.render(last.cameras[-1]).image + 1e-3, scene.render(scene.cameras[-1]).image) > 55
     (tmp_path / "00000.ply").write_text("ply\nmine")
     assert "did not write" in run(main, "export", folder, "--out", tmp_path, "--overwrite").err
+    assert [run(main, "export", folder, "--out", tmp_path / f"0000{n}.ply").status for n in (0, 1)] == [2, 0]
 
 
 def test_the_fit_is_repeatable_and_follows_the_users_units(truth, tmp_path):
@@ -82,6 +83,7 @@ def test_what_cannot_be_done_says_why(truth, weights, run, tmp_path):
     assert "--gaussians" in run(main, "reconstruct", capture, "--steps=5", "--out", scene).err
     run(main, "reconstruct", capture, "--weights", weights, "--out", scene)
     assert "--gaussians" in run(main, "export", scene, "--out", tmp_path / "a.ply").err
+    assert "no folder that may be written" in run(main, "reconstruct", "absent", "--out", capture / "scene").err
     assert "no colour" in run(main, "render", scene, "--background=whiet", "--out", tmp_path / "a.mp4").err
 
 

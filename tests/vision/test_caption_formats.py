@@ -298,3 +298,45 @@ def test_flickr8k_is_read_as_published(third_party):
     _, images = find_images(str(third_party("distill/data/flickr8k")), None, Columns(), Remarks())
     assert [sum(image.split == split for image in images) for split in SPLITS] == [6000, 1000, 1000]
     assert {len(image.captions) for image in images} == {5}
+
+
+def from_table(folder, text, encoding="utf-8"):
+    for name, content in JPEGS.items():
+        (folder / name).write_bytes(content)
+    (folder / "captions.csv").write_bytes(text.encode(encoding) if isinstance(text, str) else text)
+    return load_captions(str(folder))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "wanted"),
+    [
+        ("title,description", "Untitled,a red barn", ("a red barn",)),
+        ("comment,caption_1,caption_2", "ok,a dog,a cat", ("a dog", "a cat")),
+        ("caption,caption2,title", "a dog,a cat,something longer", ("a dog", "a cat")),
+        ("caption", """\"['a dog', ""it's big""]\"""", ("a dog", "it's big")),
+        ("caption", '"' + "fine, so\n" * 60 + '"', (" ".join(["fine, so"] * 60),)),
+    ],
+    ids=range(5),
+)
+def test_the_captions_are_the_cells_that_were_meant(tmp_path, header, row, wanted):
+    assert from_table(tmp_path, f"image,{header}\n00.jpg,{row}\n").images[0].captions == wanted
+
+
+def test_other_words_for_splits_are_kept_or_named(tmp_path):
+    rows = [f"0{n}.jpg,cat {n},{word}" for n, word in enumerate(["validate", "holdout", "Train set", "Toy Train"])]
+    data = from_table(tmp_path, "\n".join(["image,caption,subset", *rows]))
+    assert [image.split for image in data.images] == ["val", "test", "train", "train"]
+    assert "'Toy Train', which is unknown" in data.remarks.warnings[0]
+
+
+def test_garbled_and_shared_captions_are_pointed_out(tmp_path):
+    text = "image,caption\n" + "\n".join(f"{name},Собака" for name in JPEGS)
+    shared, garbled = from_table(tmp_path, text, "cp1251").remarks.warnings
+    assert ("2 of 2 test captions" in shared, "UTF-8" in garbled) == (True, True)
+    assert from_table(tmp_path, text.encode()[:-1]).images[0].captions == ("Собака",)
+
+
+@pytest.mark.parametrize(("kind", "white"), [(np.float32, 1), (np.float32, 255), (np.uint16, 4095), (np.uint16, 255)])
+def test_deep_grey_keeps_its_contrast(kind, white):
+    content = encoded(Image.fromarray((np.array([[0, 0.2, 1]]) * white).astype(kind)), "TIFF")
+    assert read_image(content, guess_depth=True)[0, :, 0].tolist() == [0, 51, 255]

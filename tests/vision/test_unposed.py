@@ -63,3 +63,19 @@ def test_the_sharpest_frame_of_each_stretch_is_chosen(truth, tmp_path, monkeypat
         10,
     )
     assert [round(10 * still.time) for still in stills.choose_stills(tmp_path / "a.mkv", [])] == sharp
+
+
+def test_photographs_beyond_the_limit_are_thinned_to_it(truth, tmp_path, monkeypatch):
+    monkeypatch.setattr(stills, "MOST_STILLS", 7)
+    captures.write_images(truth, tmp_path / "images")
+    (tmp_path / "preview.png").touch()
+    assert len(stills.choose_stills(tmp_path, warnings := [])) == 7
+    assert "Of the 8 photographs" in warnings[0]
+
+
+@pytest.mark.parametrize(("names", "cause"), [("a.mpg a.jpg b.jpg", r"a\.mpg is empty"), ("a.mov b.MP4", "2 videos")])
+def test_videos_in_a_folder_are_noticed(tmp_path, names, cause):
+    for name in names.split():
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match=cause):
+        load_or_pose(tmp_path)

@@ -18,6 +18,7 @@ Pixels: TypeAlias = NDArray[np.uint8]
 """An RGB image of shape (height, width, 3)."""
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
+_WHITES = tuple(2**bits - 1 for bits in (1, 8, 10, 12, 14, 16))
 _SIGNATURE = ("Software", "trifocal")
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 _DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.DecompressionBombError)
@@ -41,18 +42,28 @@ def read_header(source: Path | bytes) -> ImageHeader:
         return header
 
 
-def read_image(source: Path | bytes, *, upright: bool = False) -> Pixels:
-    """Decode any colour mode to RGB, with transparency composited on white.
+def read_image(source: Path | bytes, *, upright: bool = False, guess_depth: bool = False) -> Pixels:
+    """Decode with `to_rgb`.
 
     The EXIF orientation is applied only if `upright`, because camera poses usually refer to the stored pixels.
     """
     with _opened(source) as stored:
-        image = ImageOps.exif_transpose(stored) if upright else stored
-        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-            image = Image.fromarray(np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return np.array(image.convert("RGB"))
+        return to_rgb(ImageOps.exif_transpose(stored) if upright else stored, guess_depth=guess_depth)
+
+
+def to_rgb(image: Image.Image, *, guess_depth: bool = False) -> Pixels:
+    """From any colour mode, with transparency composited on white.
+
+    Scanners keep 10 to 14 bits in 16. `guess_depth` takes the fewest that hold this image, which suits no series.
+    """
+    if image.mode.startswith(("I", "F")):  # Deep grey, which `convert` would clip
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(0)
+        whites = _WHITES if image.mode == "F" else _WHITES[1:] if guess_depth else _WHITES[-1:]
+        white = next((white for white in whites if values.max() <= 1.001 * white), values.max())
+        image = Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.array(image.convert("RGB"))
 
 
 def encode_png(pixels: Pixels) -> bytes:

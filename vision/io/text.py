@@ -47,5 +47,7 @@ def _decode(raw: bytes, *, whole: bool) -> str:
         return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", errors="replace")
     try:
         return codecs.getincrementaldecoder("utf-8-sig")().decode(raw, final=whole)
-    except UnicodeDecodeError:
+    except UnicodeDecodeError as error:
+        if error.reason == "unexpected end of data" and not error.object[: error.start].isascii():  # Cut short
+            return raw.decode("utf-8-sig", errors="ignore")
         return raw.decode("cp1252", errors="replace")

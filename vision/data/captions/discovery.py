@@ -18,7 +18,8 @@ from vision.io.text import decode_text
 _CAPTION_SUFFIXES = (".txt", ".token", ".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _PREFERENCE = ("karpathy", "json-list", "coco", "flickr-tokens", "json-lines", "table")
 _CAPTION_FOLDER = re.compile(r"annot|caption|text|label|meta|split", re.IGNORECASE)
-_EXPECTED_NAME = re.compile(r"caption|token|metadata|dataset|results", re.IGNORECASE)
+_EXPECTED_NAME = re.compile(r"caption|token|metadata|dataset|results|split", re.IGNORECASE)
+_MOST_WARNINGS = 5
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 
 
@@ -86,7 +87,14 @@ class _Layout(NamedTuple):
         found: list[CaptionedImage] = []
         used: list[_CaptionFile] = []
         missing = []
-        for file in sorted(files, key=lambda file: (_PREFERENCE.index(file.format), len(file.entry.name))):
+        for file in sorted(
+            files,
+            key=lambda file: (
+                _PREFERENCE.index(file.format),
+                not _EXPECTED_NAME.search(file.entry.name),
+                len(file.entry.name),
+            ),
+        ):
             located = self.finder.find_all((listing.name for listing in file.listings), file.entry)
             present, taken = set(filter(None, located.values())), {image.entry for image in found}
             if not present:
@@ -106,6 +114,7 @@ class _Layout(NamedTuple):
 
     def _located(self, file: _CaptionFile, located: dict[str, Entry | None]) -> Iterator[CaptionedImage]:
         self.remarks.skipped.extend(file.remarks.skipped)
+        self.remarks.warnings.extend(file.remarks.warnings[:_MOST_WARNINGS])
         for name in (name for name, entry in located.items() if entry is None):
             self.remarks.skip(beside(file.entry, name), "no such image, or several")
         split = split_named(reversed(self.below(file.entry)))

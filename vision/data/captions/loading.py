@@ -1,6 +1,9 @@
 """A whole data set: found, checked, rid of duplicates, and split by image."""
 
 import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
 
 from vision.data.captions.columns import Columns
 from vision.data.captions.discovery import find_images
@@ -10,6 +13,8 @@ from vision.errors import InputError
 
 _HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 1000
+_ACCENTED = re.compile("[\xa1-\xff\u0152-\u0192\u2013-\u203a\ufffd]")
+"""What Windows-1252 makes of other scripts."""
 
 
 def load_captions(path: str, images: str | None = None, columns: Columns = Columns()) -> CaptionSet:
@@ -25,7 +30,21 @@ def load_captions(path: str, images: str | None = None, columns: Columns = Colum
             decoded.append(image._replace(digest=digest))
     if not decoded:
         raise InputError(f"{path} has no usable image with a caption. {' '.join(remarks.sentences())}")
-    return CaptionSet(path, kind, _with_all_splits(_distinct(decoded, remarks), remarks), remarks)
+    distinct = _with_all_splits(_distinct(decoded, remarks), remarks)
+    remarks.warnings += _doubts(distinct)
+    return CaptionSet(path, kind, distinct, remarks)
+
+
+def _doubts(images: list[CaptionedImage]) -> Iterator[str]:
+    tested = Counter(caption for image in images if image.split == "test" for caption in set(image.captions))
+    if (shared := sum(count for count in tested.values() if count > 1)) > tested.total() / 5:
+        yield (
+            f"{shared} of {tested.total()} test captions belong to several images. No model can tell those apart, and "
+            "ties count against it, so every recall will be low."
+        )
+    sample = " ".join(image.captions[0] for image in images[:200])
+    if len(_ACCENTED.findall(sample)) > len(sample) / 3:
+        yield f"The captions look garbled, as in {images[0].captions[0][:40]!r}. Save their file as UTF-8."
 
 
 def _reading_order(image: CaptionedImage) -> tuple[str, int, str, str]:

@@ -14,10 +14,11 @@ Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 PICTURE_SUFFIXES = (*IMAGE_SUFFIXES, ".gif", ".avif", ".jfif")
 PICTURE_NAME = re.compile(rf"\S(?:{'|'.join(map(re.escape, PICTURE_SUFFIXES))})\b", re.IGNORECASE)
+_FILLERS = ("set", "data", "split", "images", "captions", "copy", "txt", "csv", "tsv", "json", "jsonl", "zip", "tar")
 _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "eval"), "val"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
 
 
@@ -75,7 +76,9 @@ class CaptionSet:
 def split_named(names: Iterable[str]) -> Split | None:
     """By the first of `names` that has the word for a split in it, as `Flickr_8k.devImages.txt` and `val2014` do."""
     for name in names:
-        words = (word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name))
+        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
+        if " " in name.strip() and not words <= {*_SPLIT_WORDS, *_FILLERS}:  # Such as a folder of toy trains
+            continue
         if len(found := {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}) == 1:
             return found.pop()
     return None

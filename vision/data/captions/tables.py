@@ -10,7 +10,7 @@ from vision.data.captions.record import PICTURE_NAME, Listing, Remarks
 from vision.errors import InputError
 
 _SEPARATORS = "\t|;,"
-_SAMPLED_LINES = 50
+_SAMPLED_LINES, _LONGEST_CAPTION_LINES = 50, 500
 _TOKEN = re.compile(r'"?([^\t,;|]+?\.[^\s#]+)#\d+"?(?:[\t ,;](.*)|$)')
 _QUOTED = re.compile(r'"(?! )((?:[^"]|"")*)"')
 _NUMBER_AND_CAPTION = re.compile(r"(\d+)\s{2,}(.*)")
@@ -49,7 +49,7 @@ def _tokens(lines: list[str], source: object, remarks: Remarks) -> Iterator[List
     numbered = ((number, line) for number, line in enumerate(lines, start=1) if _has_content(line))
     for position, (number, line) in enumerate(numbered):
         if match := _TOKEN.match(line.strip()):
-            caption = (match[2] or "").strip()
+            caption = (match[2] or "").strip().partition("\t")[0]
             quoted = _QUOTED.fullmatch(caption)
             yield Listing(match[1], [quoted[1].replace('""', '"') if quoted else caption])
         elif position:  # The first may be a header.
@@ -102,7 +102,7 @@ def _records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]
     while at < len(lines):
         cells, used = lines[at].split(separator), 1
         if '"' in lines[at]:
-            following = (f"{line}\n" for line in lines[at : at + _SAMPLED_LINES])
+            following = (f"{lines[later]}\n" for later in range(at, min(len(lines), at + _LONGEST_CAPTION_LINES)))
             reader = csv.reader(following, delimiter=separator, strict=True, skipinitialspace=separator != "|")
             with suppress(csv.Error):
                 quoted = next(reader)

@@ -1,7 +1,7 @@
 """Sharp frames from a video or a folder of photographs, upright and of a size that feature matching likes."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,30 +29,27 @@ class Still(NamedTuple):
 
 
 def photographs_in(folder: Path) -> list[Path]:
-    """Its own, or else those of its folder `images`."""
-    for place in (folder, folder / "images"):
-        entries = visible_entries(place) if place.is_dir() else []
-        if found := [entry for entry in entries if entry.suffix.lower() in _PHOTO_SUFFIXES]:
-            return sorted(found, key=lambda entry: natural_key(entry.name))
-    return []
+    """Its own, or those of its folder `images` if they are more."""
+    places = [visible_entries(place) for place in (folder, folder / "images") if place.is_dir()]
+    found = ([entry for entry in entries if entry.suffix.lower() in _PHOTO_SUFFIXES] for entries in places)
+    return sorted(max(found, key=len), key=lambda entry: natural_key(entry.name))
 
 
 def choose_stills(path: Path, warnings: list[str]) -> list[Still]:
-    """The sharpest of each stretch. Stretches double in length whenever there are too many, so memory is bounded."""
+    """The sharpest of each stretch. A video's length may be unknown, so stretches double whenever they run out."""
     best: dict[int, tuple[float, Still]] = {}
-    length = 1
-    for number, still in enumerate(progress(_all_stills(path, warnings), "Choosing frames")):
-        if number // length >= MOST_STILLS:
-            length *= 2
+    total = len(photographs_in(path)) if path.is_dir() else None
+    if total and total > MOST_STILLS:
+        warnings.append(f"Of the {total} photographs, the sharpest of each of {MOST_STILLS} stretches is used.")
+    stills, span = (_photographs if total else _frames)(path, warnings), max(total or 0, MOST_STILLS)
+    for number, still in enumerate(progress(stills, "Choosing frames", total)):
+        if number >= span:
+            span *= 2
             best = {at // 2: best[at] for at in sorted(best, key=lambda at: best[at][0])}
-        sharpness = _sharpness(still.pixels)
-        if sharpness > best.get(number // length, (-math.inf,))[0]:
-            best[number // length] = sharpness, still
+        stretch, sharpness = number * MOST_STILLS // span, _sharpness(still.pixels)
+        if sharpness > best.get(stretch, (-math.inf,))[0]:
+            best[stretch] = sharpness, still
     return [best[at][1] for at in sorted(best)]
-
-
-def _all_stills(path: Path, warnings: list[str]) -> Iterable[Still]:
-    return _photographs(path, warnings) if path.is_dir() else _frames(path, warnings)
 
 
 def _frames(path: Path, warnings: list[str]) -> Iterator[Still]:

@@ -22,8 +22,8 @@ from vision.io.atomic import atomic_folder
 from vision.io.images import encode_png
 
 logger = logging.getLogger(__name__)
-_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".3gp")
-_FEWEST = 3
+_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".mpg", ".mpeg", ".wmv", ".3gp")
+_FEWEST, _MOST_THUMBNAILS = 3, 4
 
 
 def load_or_pose(path: str | os.PathLike[str], format: str | None = None) -> Capture:
@@ -50,12 +50,14 @@ def load_or_pose(path: str | os.PathLike[str], format: str | None = None) -> Cap
 
 
 def _footage_at(path: Path) -> Path | None:
-    if path.is_dir() and len(photographs_in(path)) > 1:
+    """A few pictures beside a video are taken for its thumbnails."""
+    files = visible_entries(path) if path.is_dir() else [path]
+    videos = [file for file in files if file.suffix.lower() in _VIDEO_SUFFIXES]
+    if path.is_dir() and len(photographs_in(path)) > (_MOST_THUMBNAILS if videos else 0):
         return path
-    videos = [
-        each for each in (visible_entries(path) if path.is_dir() else [path]) if each.suffix.lower() in _VIDEO_SUFFIXES
-    ]
-    return videos[0] if len(videos) == 1 else None
+    if len(videos) > 1:
+        raise InputError(f"{path} holds {len(videos)} videos and no poses. Name one of them: {name_some(videos, 3)}.")
+    return videos[0] if videos else None
 
 
 def _pose(source: Path, folder: Path) -> None:
