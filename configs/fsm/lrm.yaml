@@ -5,5 +5,3 @@ model:
   distance_steps: 10
 data:
   views: {inputs: 6, targets: 4, target_crop: null}
-trainer:
-  max_steps: 1000

@@ -15,7 +15,8 @@ Indices = NDArray[np.int32]
 # Not all of fast math: the kernels rely on comparisons with NaN being false.
 _FAST = {"contract", "nsz", "arcp"}
 compiled = numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
-inlined = numba.njit(cache=True, forceinline=True, fastmath=_FAST, error_model="numpy")
+inlined = numba.njit(cache=True, forceinline=True, fastmath=_FAST, error_model="numpy", _nrt=False)
+"""For helpers that allocate nothing. Counting references to their arrays would take longer than their work."""
 threaded = numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy", parallel=True)
 
 _ONE_CALLER = threading.Lock()
