@@ -35,7 +35,7 @@ ABLATIONS = {
     "loss: and agreement": ["--model.loss.discrepancy=0"],
     "loss: and discrepancy": ["--model.loss.agreement=0"],
 }
-_STUDENTS, _ABLATION_STEPS = 3, 50
+_STUDENTS, _ABLATION_STEPS = 3, 25
 _UNSEEN = ImageEncoderConfig("facebook/dinov2-small", 112)
 
 
@@ -85,12 +85,11 @@ def main() -> None:
 
     corpus = Corpus(Source(options.data).load(), _UNSEEN, provenance_of(load(next(iter(jobs)))).text_encoder)
     print(machine())
-    print("| |", " | ".join(f"{pairs} pairs | DINOv2 | Minutes" for pairs in options.pairs), "|")
+    print("| |", " | ".join(f"{pairs} pairs | Minutes" for pairs in options.pairs), "| The first, with DINOv2 |")
     for method in METHODS:
         runs = [cells[method, pairs] for pairs in options.pairs]
-        minutes = {run: read(run / "cost.json")["cpu_minutes"] for run in runs}
-        columns = (f"{own_score(run)} | {unseen_score(run, corpus)} | {minutes[run]:.1f}" for run in runs)
-        print(f"| `{method}` | {' | '.join(columns)} |", flush=True)
+        columns = (f"{own_score(run)} | {read(run / 'cost.json')['cpu_minutes']:.1f}" for run in runs)
+        print(f"| `{method}` | {' | '.join(columns)} | {unseen_score(runs[0], corpus)} |", flush=True)
     for name, run in ablated.items():
         print(f"| {name} | {own_score(run)} |")
 
