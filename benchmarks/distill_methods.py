@@ -2,13 +2,14 @@
 
     OMP_NUM_THREADS=1 python -m benchmarks.distill_methods DATASET FOLDER
 
-Each row is a `vision.fit distill` into FOLDER, unless it is already there. Run `mdm` and `mdm-plus` once before, or
-the first rows' times will include the features and the experts.
+Each distilled set is a `vision.fit distill` into FOLDER, unless it is already there. Run `mdm` and `mdm-plus` once
+before, or the first rows' times will include the features and the experts.
 """
 
 import argparse
 import json
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,15 @@ from benchmarks.measuring import machine, run_process
 from distill.corpus.parts import Corpus
 from distill.corpus.sources import Source
 from distill.encoders.config import ImageEncoderConfig
-from distill.evaluation.students import StudentConfig, score_sets
+from distill.evaluation.students import Pairs, Scores, StudentConfig, score_model, score_sets
+from distill.mdm.teacher import TeacherConfig
 from distill.sets import load, provenance_of
+from distill.training.experts import ExpertConfig
+from distill.training.selection import Seeding, Selector
 from vision.runs import RunFolder
 
-METHODS = ("random", "herding", "k-center", "forgetting", "k-means", "mdm", "mdm-plus")
+CORESETS: tuple[Seeding, ...] = ("random", "herding", "k-center", "forgetting", "k-means")
+METHODS = ("mdm", "mdm-plus")
 ABLATIONS = {
     "none": [],
     "seeds: noise": ["--model.seeding=noise"],
@@ -62,10 +67,35 @@ def own_score(run: Path) -> str:
     return f"{row['mean_recall']:.1f} ± {row['mean_recall_std']:.1f}"
 
 
-def unseen_score(run: Path, corpus: Corpus) -> str:
-    distilled = load(run)
-    pairs = corpus.encoder.fitted(distilled.rgb()), distilled.texts
-    return f"{score_sets(lambda _: pairs, corpus.test, StudentConfig(), range(_STUDENTS))[:, -1].mean():.1f}"
+def score(pairs: Pairs, corpus: Corpus) -> Scores:
+    return score_sets(lambda _: pairs, corpus.test, StudentConfig(), range(_STUDENTS))
+
+
+def unseen_score(pairs: Pairs, own: Corpus, unseen: Corpus) -> str:
+    images = unseen.encoder.fitted(own.encoder.normalization.undo(pairs[0]).clamp(0, 1))
+    return f"{score((images, pairs[1]), unseen)[:, -1].mean():.1f}"
+
+
+def print_methods(data: str, runs: dict[tuple[str, int], Path], sizes: list[int]) -> None:
+    """The last column is for the first size."""
+    captions, made = Source(data).load(quiet=True), provenance_of(load(runs["mdm", sizes[0]]))
+    own, unseen = (Corpus(captions, encoder, made.text_encoder) for encoder in (made.image_encoder, _UNSEEN))
+    selector = Selector(own.train, ExpertConfig(), TeacherConfig())
+    print("| |", " | ".join(f"{size} pairs | Minutes" for size in sizes), "| DINOv2 |")
+    for seeding in CORESETS:
+        cells, sets = [], []
+        for size in sizes:
+            start = time.thread_time()
+            sets.append(selector.seeds(seeding, size, 0))
+            minutes, recalls = (time.thread_time() - start) / 60, score(sets[-1], own)[:, -1]
+            cells.append(f"{recalls.mean():.1f} ± {recalls.std():.1f} | {minutes:.1f}")
+        print(f"| `{seeding}` | {' | '.join(cells)} | {unseen_score(sets[0], own, unseen)} |", flush=True)
+    for method in METHODS:
+        folders, first = [runs[method, size] for size in sizes], load(runs[method, sizes[0]])
+        cells = [f"{own_score(run)} | {read(run / 'cost.json')['cpu_minutes']:.1f}" for run in folders]
+        print(f"| `{method}` | {' | '.join(cells)} | {unseen_score((first.images, first.texts), own, unseen)} |")
+    full = [float(score_model(selector.expert(epochs[-1]), own.test)[-1]) for epochs in selector.checkpoints]
+    print(f"Full data: {sum(full) / len(full):.1f}", flush=True)
 
 
 def main() -> None:
@@ -75,21 +105,15 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, nargs="+", default=[100, 200, 500])
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
-    cells = {(method, pairs): options.folder / f"{method}-{pairs}" for method in METHODS for pairs in options.pairs}
+    runs = {(method, pairs): options.folder / f"{method}-{pairs}" for method in METHODS for pairs in options.pairs}
     ablated = {name: options.folder / "-".join(name.replace(":", "").split()) for name in ABLATIONS}
-    jobs = {out: method_flags(*cell) for cell, out in reversed(cells.items())}  # The longest first
     short = [*method_flags("mdm", options.pairs[0]), f"--trainer.max_steps={_ABLATION_STEPS}"]
-    jobs |= {out: short + ABLATIONS[name] for name, out in ablated.items()}
-    with ThreadPoolExecutor(options.jobs) as pool:
-        list(pool.map(lambda out: make(options.data, out, jobs[out]), jobs))
-
-    corpus = Corpus(Source(options.data).load(), _UNSEEN, provenance_of(load(next(iter(jobs)))).text_encoder)
     print(machine())
-    print("| |", " | ".join(f"{pairs} pairs | Minutes" for pairs in options.pairs), "| The first, with DINOv2 |")
-    for method in METHODS:
-        runs = [cells[method, pairs] for pairs in options.pairs]
-        columns = (f"{own_score(run)} | {read(run / 'cost.json')['cpu_minutes']:.1f}" for run in runs)
-        print(f"| `{method}` | {' | '.join(columns)} | {unseen_score(runs[0], corpus)} |", flush=True)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        list(pool.map(lambda cell: make(options.data, runs[cell], method_flags(*cell)), reversed(runs)))
+        table = pool.submit(print_methods, options.data, runs, options.pairs)
+        list(pool.map(lambda name: make(options.data, ablated[name], short + ABLATIONS[name]), ablated))
+        table.result()
     for name, run in ablated.items():
         print(f"| {name} | {own_score(run)} |")
 
