@@ -1,8 +1,9 @@
 """How the kernels are compiled and run. Numba's cache misses edits to the files that a kernel's own file imports."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Protocol, TypeVar
 
 import numba
 import numpy as np
@@ -11,11 +12,17 @@ from numpy.typing import NDArray
 
 Singles = NDArray[np.float32]
 Indices = NDArray[np.int32]
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: _Function, /) -> _Function: ...
+
 
 # Not all of fast math: the kernels rely on comparisons with NaN being false.
 _FAST = {"contract", "nsz", "arcp"}
 compiled = numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
-inlined = numba.njit(cache=True, forceinline=True, fastmath=_FAST, error_model="numpy", _nrt=False)
+inlined: _Decorator = numba.njit(cache=True, forceinline=True, fastmath=_FAST, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 """For helpers that allocate nothing. Counting references to their arrays would take longer than their work."""
 threaded = numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy", parallel=True)
 

@@ -32,7 +32,8 @@ def photographs_in(folder: Path) -> list[Path]:
     """Its own, or those of its folder `images` if they are more."""
     places = [visible_entries(place) for place in (folder, folder / "images") if place.is_dir()]
     found = ([entry for entry in entries if entry.suffix.lower() in _PHOTO_SUFFIXES] for entries in places)
-    return sorted(max(found, key=len), key=lambda entry: natural_key(entry.name))
+    most = max(found, key=len)
+    return sorted(most, key=lambda entry: natural_key(entry.name))
 
 
 def choose_stills(path: Path, warnings: list[str]) -> list[Still]:
