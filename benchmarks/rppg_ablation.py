@@ -26,7 +26,10 @@ _RESAMPLES = 2000
 
 def trained(folder: Path, variant: str) -> Method:
     if not RunFolder(folder / variant).metrics.exists():
-        presets = ["--preset=study", *([] if variant == "all" else [f"--preset={variant}"])]
+        presets = [
+            f"--config={Path(__file__).with_suffix('.yaml')}",
+            *([] if variant == "all" else [f"--preset={variant}"]),
+        ]
         command = [sys.executable, "-m", "vision.fit", "rppg", *presets, f"--out={folder / variant}", "--resume"]
         subprocess.run(command, check=True, stdout=sys.stderr)
     return choose_method(None, folder / variant)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from vision.cache import cache_folder
+from vision.cache import cache_folder, cached
 from vision.io.atomic import atomic_file
 from vision.io.images import encode_png
+from vision.limits import ARCHIVE_MEMBERS
 
 _SIDE, _OVERSAMPLING, _CAPTIONS = 48, 3, 3
 _COLOURS = {
@@ -39,17 +40,20 @@ class _Thing(NamedTuple):
 
 def generated_archive(count: int) -> Path:
     """A zip in the cache, laid out like a user's data set."""
+    ARCHIVE_MEMBERS.check(count, "generated_images")
     path = cache_folder("generated-captions") / f"shapes-{count}.zip"
-    if not path.exists():
-        rows = [("image", "caption")]
-        with atomic_file(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-            for number in range(count):
-                picture, captions = captioned_picture(np.random.default_rng(number))
-                archive.writestr(name := f"{number:06d}.png", encode_png(np.asarray(picture)))
-                rows += [(name, caption) for caption in captions]
-            csv.writer(table := io.StringIO()).writerows(rows)
-            archive.writestr("captions.csv", table.getvalue())
-    return path
+    return cached(path, lambda: _write_archive(path, count))
+
+
+def _write_archive(path: Path, count: int) -> None:
+    rows = [("image", "caption")]
+    with atomic_file(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for number in range(count):
+            picture, captions = captioned_picture(np.random.default_rng(number))
+            archive.writestr(name := f"{number:06d}.png", encode_png(np.asarray(picture)))
+            rows += [(name, caption) for caption in captions]
+        csv.writer(table := io.StringIO()).writerows(rows)
+        archive.writestr("captions.csv", table.getvalue())
 
 
 def captioned_picture(rng: np.random.Generator) -> tuple[Image.Image, list[str]]:

@@ -72,9 +72,8 @@ class DistilledSet(Dataset[tuple[Tensor, Tensor]]):
             pixels = to_rgb(ImageOps.exif_transpose(image), guess_depth=True)
         else:
             pixels = read_image(Path(image).expanduser(), upright=True, guess_depth=True)
-        return self._provenance.normalization.apply(as_rgb([squeezed(Image.fromarray(pixels), self.images.shape[-1])]))[
-            0
-        ]
+        rgb = as_rgb([squeezed(Image.fromarray(pixels), self.images.shape[-1])])
+        return self._provenance.normalization.apply(rgb)[0]
 
     def embed(self, captions: str | Sequence[str]) -> Float[Tensor, "caption width"]:
         """Real captions, by the text encoder that the set was made with."""
@@ -97,13 +96,15 @@ def load(path: str | Path) -> DistilledSet:
         provenance = Provenance(
             ImageEncoderConfig(**fields["image_encoder"]),
             TextEncoderConfig(**fields["text_encoder"]),
-            Normalization(*fields["normalization"]),
+            Normalization(*np.array(fields["normalization"], float).reshape(2, 3).tolist()),
             StudentConfig(**fields["students"]),
             fields["source"] and Source(**fields["source"]),
             *(fields[name] for name in ("method", "step", "test_key")),
         )
-        return DistilledSet(*_checked(tensors["images"], tensors["texts"], path), fields["captions"], provenance)
-    except (KeyError, TypeError) as error:
+        images, texts = _checked(tensors["images"], tensors["texts"], path)
+        captions = [str(caption) for caption, _ in zip(fields["captions"], texts, strict=True)]
+        return DistilledSet(images, texts, captions, provenance)
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its header lacks or misstates {first_line(error)}.") from error
 
 

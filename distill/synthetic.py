@@ -7,6 +7,8 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from distill.ranks import Ranks
+
 
 class RealPair(NamedTuple):
     """One, or a batch of them."""
@@ -26,8 +28,8 @@ class SyntheticPairs(nn.Module, ABC):
         self.images, self.texts = nn.Parameter(images.clone()), nn.Parameter(texts.clone())
 
     @abstractmethod
-    def losses(self, real: RealPair) -> dict[str, Tensor]:
-        """The one to minimise is `loss`."""
+    def losses(self, real: RealPair, ranks: Ranks) -> dict[str, Tensor]:
+        """The one to minimise is `loss`. `real` is this rank's share of the batch."""
 
     @abstractmethod
     def optimizer(self) -> Optimizer: ...

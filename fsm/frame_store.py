@@ -18,8 +18,10 @@ from torch import Tensor
 
 from fsm.pixels import from_pixels, resize
 from vision.errors import InputError, first_line
+from vision.io.archives import ARCHIVE_FAULTS, read_zipped
 from vision.io.atomic import atomic_file
 from vision.io.images import Pixels, encode_png, read_image
+from vision.limits import IMAGE_BYTES
 
 FILE_NAME = re.compile(r"frames-[0-9a-f]{12}\.zip")
 _CACHED_BYTES = 256 * 2**20
@@ -34,7 +36,7 @@ class FrameStore:
         weakref.finalize(self, file.close)
         try:
             self._archive = zipfile.ZipFile(file)
-        except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        except ARCHIVE_FAULTS as error:
             raise self._damaged(error) from error
 
     @classmethod
@@ -70,9 +72,9 @@ class FrameStore:
     def pixels(self, index: int) -> Pixels:
         try:
             with self._lock:
-                encoded = self._archive.read(_entry(index))
+                encoded = read_zipped(self._archive, _entry(index), IMAGE_BYTES)
             return read_image(encoded)
-        except (zipfile.BadZipFile, KeyError, EOFError, NotImplementedError, InputError) as error:
+        except (*ARCHIVE_FAULTS, InputError) as error:
             raise self._damaged(error) from error
 
     def images(self, indices: Sequence[int], size_hw: tuple[int, int]) -> Float[Tensor, "view 3 height width"]:

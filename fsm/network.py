@@ -1,7 +1,7 @@
 """A backbone and a decoder, and the file that stores them."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -90,7 +90,11 @@ class Network(nn.Module):
 
 
 def save_weights(network: Network, path: Path) -> None:
-    WEIGHTS_FORMAT.save(path, network.state_dict(), {"network": asdict(network.config)})
+    save_state(network.config, network.state_dict(), path)
+
+
+def save_state(config: NetworkConfig, state: Mapping[str, Tensor], path: Path) -> None:
+    WEIGHTS_FORMAT.save(path, state, {"network": asdict(config)})
 
 
 def load_weights(run_or_file: str | os.PathLike[str] | None) -> Network:
@@ -111,7 +115,7 @@ def restore_network(path: Path, tensors: dict[str, Tensor], metadata: dict[str, 
         with torch.device("meta"):
             network = Network(NetworkConfig.from_dict(metadata["network"]))
         network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
-    except (KeyError, TypeError, RuntimeError, InputError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError, InputError) as error:
         raise InputError(f"{path} is damaged: its tensors and settings disagree ({first_line(error)}).") from error
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{path} holds weights that are not finite. Train or copy them again.")

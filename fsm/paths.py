@@ -11,6 +11,7 @@ from fsm.camera import Camera
 from vision.errors import InputError
 from vision.geometry import trajectories
 from vision.geometry.poses import is_stationary
+from vision.limits import VIEWS
 from vision.settings import require_one_of
 
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
@@ -36,6 +37,7 @@ def path_cameras(
     """`named_path` with the lens of `like`. `depths` are the nearest and farthest."""
     if frames < 1:
         raise InputError(f"A path needs at least one frame, not {frames}.")
+    VIEWS.check(frames, "The path")
     depth = 2.5 / (1 / depths[0] + 1 / depths[1]) if depths else None
     poses, times = named_path(name, inputs, frames, time=time, dynamic=dynamic, depth=depth)
     return [

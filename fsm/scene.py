@@ -57,11 +57,6 @@ class Scene:
         save_scene(self._content, Path(folder).expanduser())
 
     @property
-    def view_count(self) -> int:
-        """The number of views in the memory."""
-        return len(self._content.inputs.times)
-
-    @property
     def cameras(self) -> list[Camera]:
         """Those of the input views, in order of time."""
         return list(self._content.cameras)

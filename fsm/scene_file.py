@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from fsm.camera import MAX_SIDE
 from fsm.content import SceneContent
 from fsm.coordinates import Coordinates
 from fsm.encoder import KeptViews, Stream
@@ -84,24 +85,43 @@ def load_scene(folder: Path, device: torch.device) -> SceneContent:
     )
     try:
         waiting = Views(pending.pop("images"), Cameras(**pending)) if pending else None
-        kept = None
+        kept, (fx, fy, cx, cy) = None, map(float, metadata["intrinsics_px"])
         if network.config.is_guided:
             kept = KeptViews(FrameStore.open(path.with_name(metadata["frames"])), **_under("kept", tensors))
-        return SceneContent(
+        content = SceneContent(
             network=network,
             memory=_unflatten(memory, 0 if network.config.decoder == "lrm" else network.config.blocks),
             coordinates=Coordinates.from_json(metadata["coordinates"]),
             inputs=Track(**_under("inputs", tensors)),
             input_hw=tuple(metadata["input_hw"]),
             size_hw=tuple(metadata["size_hw"]),
-            intrinsics_px=tuple(metadata["intrinsics_px"]),
+            intrinsics_px=(fx, fy, cx, cy),
             dynamic=metadata["dynamic"],
             stream=Stream(_unflatten(settled, network.config.blocks), waiting) if network.config.causal else None,
             kept=kept,
             cloud=Cloud.from_json(Splats(**splats), metadata["cloud"]) if "cloud" in metadata else None,
         )
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        _check_shapes(content)
+    except (KeyError, TypeError, ValueError, IndexError, RuntimeError) as error:
         raise InputError(f"{path} is damaged: {error} is missing or malformed. Reconstruct it again.") from error
+    return content
+
+
+def _check_shapes(content: SceneContent) -> None:
+    """The compiled kernels check no bounds, so a file's tensors have to agree before they get there."""
+    views = max(1, len(content.inputs.times))
+    wanted = [(content.inputs.times, (views,)), (content.inputs.world_from_camera, (views, 4, 4))]
+    if kept := content.kept:
+        wanted += [(kept.intrinsics_px, (views, 4)), (kept.sweep_ranges, (views, 2))]
+    for state, blank in zip(content.memory, content.network.backbone.blank_memory(1), strict=False):
+        wanted += [(ours, tuple(like.shape)) for ours, like in zip(state.weights, blank.weights, strict=True)]
+    if any(tensor.shape != shape or not tensor.is_floating_point() for tensor, shape in wanted):
+        raise ValueError("a tensor of its views or its memory")
+    sides = (*content.size_hw, *content.input_hw)
+    if len(sides) != 4 or not all(type(side) is int and 1 <= side <= MAX_SIDE for side in sides):
+        raise ValueError("the size of its pictures")
+    if content.cloud and not content.cloud.splats.is_well_formed:
+        raise ValueError("a tensor of its Gaussians")
 
 
 def _flatten(memory: Memory) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from hypothesis import settings
 from tests import captures
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=400)
 settings.load_profile("quick")
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.

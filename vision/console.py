@@ -4,6 +4,7 @@ import argparse
 import logging
 import math
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -14,9 +15,11 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from tqdm import tqdm
 
-from vision.errors import InputError, StopRequested
+from vision.errors import InputError, StopRequested, did_you_mean, first_line
 
 Item = TypeVar("Item")
+_NO_MEMORY = re.compile("can't allocate memory|out of memory")
+"""PyTorch's words on a CPU and on CUDA."""
 
 
 class Command(NamedTuple):
@@ -35,13 +38,16 @@ def command_parser(package: str, description: str, epilog: str, *commands: Comma
         command = choices.add_parser(name, help=summary, description=sentence, allow_abbrev=False)
         add_arguments(command)
         command.add_argument("--debug", action="store_true", help="show the traceback of an error")
-        command.set_defaults(module=f"{package}.commands.{module}")
+        command.set_defaults(module=f"{package}.commands.{module}", flags=list(command._option_string_actions))
     return parser
 
 
 def run_chosen(parser: argparse.ArgumentParser, arguments: Sequence[str] | None) -> int:
     """Only the chosen command's module is imported, and only after parsing."""
-    options = parser.parse_args(arguments)
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        hint = did_you_mean(unknown[0].partition("=")[0], options.flags)
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}.{hint}")
     return run_command(lambda: import_module(options.module).run(options), debug=options.debug)
 
 
@@ -64,6 +70,11 @@ def run_command(command: Callable[[], None], *, debug: bool) -> int:
         if debug:
             raise
         print(f"error: {_describe(error)}", file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        if debug or not (isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))):
+            raise
+        print(f"error: Out of memory ({first_line(error)}). Take a smaller size, batch or input.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

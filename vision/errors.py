@@ -1,6 +1,7 @@
 """The errors that commands turn into a message and an exit status."""
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Iterable, Sequence
 
 
 class InputError(Exception):
@@ -19,6 +20,12 @@ def name_some(names: Sequence[object], limit: int = 5) -> str:
     """List the first few names for a message, and count the rest."""
     listed = ", ".join(map(str, names[:limit]))
     return listed if len(names) <= limit else f"{listed} and {len(names) - limit} more"
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """A sentence to append, with its leading space; or nothing if no valid name is near."""
+    close = difflib.get_close_matches(name.lower(), list(valid), n=1, cutoff=0.7)
+    return f" Did you mean {close[0]}?" if close else ""
 
 
 def first_line(error: BaseException) -> str:

@@ -3,9 +3,8 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from vision.console import run_command
+from vision.console import run_command, user_path
 from vision.presets import preset_names
 from vision.tasks import TASKS
 
@@ -57,19 +56,15 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("--preset", action="append", default=[], metavar="NAME", help="may be repeated; later ones win")
     parser.add_argument(
-        "--config", action="append", default=[], type=_path, metavar="FILE", help="YAML settings, over the presets"
+        "--config", action="append", default=[], type=user_path, metavar="FILE", help="YAML settings, over the presets"
     )
-    parser.add_argument("--out", type=_path, metavar="RUN", help="the run folder (the next free one under runs/)")
+    parser.add_argument("--out", type=user_path, metavar="RUN", help="the run folder (the next free one under runs/)")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument("--resume", action="store_true", help="continue RUN, or the latest run, from its checkpoint")
     existing.add_argument("--overwrite", action="store_true", help="delete the run in RUN and start again")
     parser.add_argument("--settings", action="store_true", help="describe every setting, and stop")
     parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
     return parser
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vision.errors import InputError
+from vision.errors import InputError, did_you_mean
 
 
 def preset_names(task: str) -> list[str]:
@@ -12,7 +12,8 @@ def preset_names(task: str) -> list[str]:
 def preset_file(task: str, name: str) -> Path:
     if name not in (names := preset_names(task)):
         raise InputError(
-            f"{task} has no preset {name!r}. Choose from {', '.join(names)}, or pass a file with --config."
+            f"{task} has no preset {name!r}.{did_you_mean(name, names)} Choose from {', '.join(names)}, "
+            "or pass a file with --config."
         )
     return _folder(task) / f"{name}.yaml"
 

@@ -22,6 +22,10 @@ class RunFolder:
         return self.path / "checkpoints" / "last.ckpt"
 
     @property
+    def previous_checkpoint(self) -> Path:
+        return self.checkpoint.with_name("previous.ckpt")
+
+    @property
     def weights(self) -> Path:
         return self.path / "weights.safetensors"
 

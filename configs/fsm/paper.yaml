@@ -44,6 +44,7 @@ data:
   num_workers: 8
 trainer:
   devices: auto
+  strategy: fsdp2
   precision: bf16-mixed
   max_steps: 80000
   val_check_interval: 2000

@@ -1,23 +1,20 @@
 """A matrix on disk, which is made once in blocks and may be larger than memory."""
 
-import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 from jaxtyping import Float
 from torch import Tensor
 
-from vision.cache import cache_folder
+from vision.cache import cache_folder, cached
 from vision.console import progress
-from vision.errors import InputError
 
-logger = logging.getLogger(__name__)
 _KEPT_BYTES = 128 * 2**20
 _BLOCK_BYTES = 16 * 2**20
 _SCRATCH_BLOCK = 2048
@@ -49,43 +46,15 @@ class Rows:
 
 def stored_rows(file: Path, count: int, block: int, compute: Callable[[slice], Tensor], label: str) -> Rows:
     """Compute what `file` lacks, `block` rows at a time. Work that was cut off goes on from its last whole block."""
-    if not file.exists():
-        with locked(file):
-            if not file.exists():
-                _fill(file, count, block, compute, label)
-    return Rows(file, count)
+    return Rows(cached(file, partial(_fill, file, count, block, compute, label)), count)
 
 
 @contextmanager
 def scratch_rows(count: int, compute: Callable[[slice], Tensor]) -> Iterator[Rows]:
     """Rows that last for a block. They go to the cache, as the system's temporary folder is often in memory."""
     with tempfile.TemporaryDirectory(".partial", ".", cache_folder("features")) as folder:
-        yield stored_rows(Path(folder, "rows.f32"), count, _SCRATCH_BLOCK, compute, "Rows")
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Processes that share a cache do each piece of work once."""
-    lock = FileLock(f"{path}.lock")
-    try:
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            logger.info("Waiting for another process, which is making %s.", path)
-            lock.acquire()
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Set TRIFOCAL_CACHE to another folder.") from error
-    finally:
-        lock.release()
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        with FileLock(f"{path}.lock", timeout=0):
-            return False
-    except OSError as error:
-        return isinstance(error, Timeout)
+        _fill(file := Path(folder, "rows.f32"), count, _SCRATCH_BLOCK, compute, "Rows")
+        yield Rows(file, count)
 
 
 def _fill(file: Path, count: int, block: int, compute: Callable[[slice], Tensor], label: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from vision.settings import require_at_least, require_choices
+from vision.settings import require_at_least, require_at_most, require_types
 
 TINY, OPEN_CLIP = "tiny", "open_clip:"
 
@@ -31,8 +31,9 @@ class ImageEncoderConfig:
     classifier: bool = False
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_types(self)
         require_at_least(self, 8, "size")
+        require_at_most(self, 4096, "size")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class TextEncoderConfig:
     clean: bool = False
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_types(self)
 
 
 def fingerprint(config: ImageEncoderConfig | TextEncoderConfig) -> str:

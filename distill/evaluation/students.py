@@ -16,7 +16,7 @@ from distill.corpus.parts import Corpus, Part
 from distill.encoders.images import ImageEncoder
 from distill.evaluation.recall import recalls
 from distill.model import RetrievalModel, contrastive_loss, model_inputs
-from vision.settings import require_at_least
+from vision.settings import require_at_least, require_types
 
 Pairs = tuple[Tensor, Tensor]
 """Normalised images, and text embeddings."""
@@ -41,6 +41,7 @@ class StudentConfig:
     lr: float = 0.1
 
     def __post_init__(self) -> None:
+        require_types(self)
         require_at_least(self, 1, "count", "epochs")
         require_at_least(self, 2, "batch_size")
         require_at_least(self, 0, "lr")

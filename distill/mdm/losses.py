@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from distill.model import Embeddings, contrastive_loss
-from vision.settings import require_at_least, require_choices
+from vision.settings import require_at_least, require_types
 
 Form = Literal["full", "off-diagonal"]
 Directions = Float[Tensor, "point width"]
@@ -35,7 +35,7 @@ class LossConfig:
     form: Form = "full"
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_types(self)
         require_at_least(self, 0, "agreement", "discrepancy")
         require_at_least(self, 1e-3, "sigma")
 

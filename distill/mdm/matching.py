@@ -8,7 +8,8 @@ from torch.optim import SGD, Optimizer
 
 from distill.mdm.losses import LossConfig, matching_losses
 from distill.mdm.teacher import Teachers
-from distill.model import model_inputs
+from distill.model import Embeddings, model_inputs
+from distill.ranks import Ranks
 from distill.synthetic import RealPair, SyntheticPairs
 from vision.settings import require_at_least
 
@@ -41,13 +42,14 @@ class Matching(SyntheticPairs):
         super().__init__(images, texts)
         self._teachers, self._loss, self._update, self.clip_norm = teachers, loss, update, update.clip_norm
 
-    def losses(self, real: RealPair) -> dict[str, Tensor]:
-        teacher = self._teachers.draw()
+    def losses(self, real: RealPair, ranks: Ranks) -> dict[str, Tensor]:
+        teacher, encoder = self._teachers.draw(), self._teachers.encoder
         with torch.no_grad():
-            target = teacher(real.inputs, real.text)
-        batch = torch.randperm(len(self.images))[: min(self._update.pairs_per_step, len(real.text))]
-        inputs = model_inputs(self._teachers.encoder, self.images[batch])
-        return matching_losses(teacher(inputs, self.texts[batch]), target, self._loss)
+            images = ranks.joined(teacher.embed_images(real.inputs))
+            target = Embeddings(images, teacher.embed_texts(ranks.joined(real.text)))
+        batch = torch.randperm(len(self.images))[: min(self._update.pairs_per_step, len(images))]
+        own = ranks.shared(lambda part: teacher.embed_images(model_inputs(encoder, part)), self.images[batch])
+        return matching_losses(Embeddings(own, teacher.embed_texts(self.texts[batch])), target, self._loss)
 
     def optimizer(self) -> Optimizer:
         rates = (self.images, self._update.image_lr), (self.texts, self._update.text_lr)

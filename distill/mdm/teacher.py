@@ -11,7 +11,7 @@ from torch import Tensor
 from distill.encoders.images import ImageEncoder
 from distill.model import RetrievalModel, TextHead
 from vision.io.tensors import TensorFormat
-from vision.settings import require_at_least, require_choices
+from vision.settings import require_at_least, require_types
 
 State = Mapping[str, Tensor]
 EXPERT = TensorFormat("expert", 1)
@@ -35,7 +35,7 @@ class TeacherConfig:
     clamp_ratio: bool = False
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_types(self)
         require_at_least(self, 0, "alpha")
 
 

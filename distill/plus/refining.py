@@ -11,6 +11,7 @@ from torch.optim import Adam, Optimizer
 from distill.corpus.parts import Part
 from distill.plus.unrolling import unrolled_loss
 from distill.plus.views import Reduced, deviation_of
+from distill.ranks import Ranks
 from distill.synthetic import RealPair, SyntheticPairs
 from vision.settings import require_at_least
 
@@ -58,23 +59,23 @@ class Refining(SyntheticPairs):
             self.register_buffer("encoded", part.corpus.encoder(images).float().to(texts.device))
         self.register_buffer("turn", torch.tensor(0))
 
-    def losses(self, real: RealPair) -> dict[str, Tensor]:
-        owners, steps = self._part.owners[real.number.cpu()], self._config.student_steps
-        own = self._features()
+    def losses(self, real: RealPair, ranks: Ranks) -> dict[str, Tensor]:
+        owners, steps = self._part.owners[ranks.joined(real.number).cpu()], self._config.student_steps
+        own, texts = self._features(ranks), ranks.joined(real.text)
         synthetic = own, *self.seen.split([view.width for view in self._views], dim=1)
         with torch.autocast("cpu", enabled=False):
             targets = [self._part.features[owners].to(own), *(view[owners].to(own) for view in self._views)]
         terms = [
-            unrolled_loss((features, self.texts), (target, real.text), steps)
+            unrolled_loss((features, self.texts), (target, texts), steps)
             for features, target in zip(synthetic, targets, strict=True)
         ]
         return {"loss": torch.stack(terms).sum(), "own_encoder": terms[0]}
 
-    def _features(self) -> Tensor:
+    def _features(self, ranks: Ranks) -> Tensor:
         turns = math.ceil(len(self.images) / self._config.images_per_step)
         fresh = slice(int(self.turn) % turns, None, turns)
         features = self.encoded.clone()
-        features[fresh] = self._part.corpus.encoder(self.images[fresh]).float()
+        features[fresh] = ranks.shared(lambda part: self._part.corpus.encoder(part).float(), self.images[fresh])
         self.encoded.copy_(features.detach())
         self.turn += 1
         return features

@@ -16,10 +16,9 @@ from torch.utils.data import DataLoader, Dataset
 from distill.augmentation import varied_batch
 from distill.chance import seeded
 from distill.corpus.parts import Part
-from distill.corpus.rows import is_locked, locked
 from distill.mdm.teacher import CORRECT, EXPERT, load_expert
 from distill.model import RetrievalModel, contrastive_loss
-from vision.cache import cache_folder
+from vision.cache import cache_folder, discard, is_locked, is_whole, locked, seal
 from vision.console import progress
 from vision.errors import InputError, StopRequested
 from vision.settings import require_at_least
@@ -94,11 +93,12 @@ def trained_experts(part: Part, config: ExpertConfig, workers: int = 0) -> list[
         [folder / f"expert-{number}-epoch-{epoch + 1}.safetensors" for epoch in range(config.epochs)]
         for number in range(config.count)
     ]
-    for wait in (False, True):
-        for number, own in enumerate(files):
-            if not all(map(Path.exists, own)) and (wait or not is_locked(folder / str(number))):
-                with locked(folder / str(number)):
-                    _train(part, config, number, own, workers)
+    owed = [number for number, own in enumerate(files) if not all(map(is_whole, own))]
+    while owed:
+        number = next((number for number in owed if not is_locked(folder / str(number))), owed[0])
+        with locked(folder / str(number)):
+            _train(part, config, number, files[number], workers)
+        owed.remove(number)
     return files
 
 
@@ -115,11 +115,14 @@ def _train(part: Part, config: ExpertConfig, number: int, files: list[Path], wor
         with seeded("expert's epoch", number, epoch):
             _fit_one_epoch(module, loader, part.corpus.device)
         EXPERT.save(files[epoch], model.state_dict() | {CORRECT: module.correct}, {})
+        seal(files[epoch])
 
 
 def _missing_epochs(files: list[Path], name: str) -> Iterator[int]:
-    if missing := [epoch for epoch, file in enumerate(files) if not file.exists()]:
+    if missing := [epoch for epoch, file in enumerate(files) if not is_whole(file)]:
         logger.info("Training %s.", name)
+    for epoch in missing:
+        discard(files[epoch])
     yield from progress(missing, "Epochs")
 
 

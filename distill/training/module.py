@@ -18,6 +18,7 @@ from distill.mdm.losses import LossConfig
 from distill.mdm.matching import Matching, UpdateConfig
 from distill.mdm.teacher import TeacherConfig
 from distill.plus.refining import PlusConfig, Refining
+from distill.ranks import Ranks
 from distill.sets import DistilledSet, Provenance, load, provenance_of, save
 from distill.synthetic import RealPair, SyntheticPairs
 from distill.training import gallery
@@ -28,7 +29,7 @@ from distill.training.selection import Seeding, Selector
 from vision.errors import InputError
 from vision.io.images import Pixels
 from vision.training.callbacks import DivergedError, Outcome
-from vision.training.datamodule import DataModule, validation_weight
+from vision.training.datamodule import DataModule, seed_batch, validation_weight
 
 logger = logging.getLogger(__name__)
 _SCORE = "val/mean_recall"
@@ -123,7 +124,8 @@ class DistillModule(LightningModule):
             self._consider(self._judge.validate(self._current, self._validators))
 
     def training_step(self, batch: RealPair, _: int) -> Tensor:
-        terms = self.synthetic.losses(batch)
+        seed_batch(self.trainer, self._seed, rank=0)  # All ranks draw the same teacher and the same synthetic pairs.
+        terms = self.synthetic.losses(batch, Ranks(self.global_rank, self.trainer.world_size))
         for name, term in terms.items():
             self.log(f"train/{name}", term, prog_bar=name == "loss", batch_size=len(batch.text))
         return terms["loss"]
@@ -175,7 +177,12 @@ class DistillModule(LightningModule):
         self._judge.best = checkpoint["best"] and Candidate(**checkpoint["best"])
 
     def export(self, path: str | Path) -> None:
-        """Write the file that `distill.load` reads: the step that validated best, or the last if none was validated."""
+        """Write the file that `distill.load` reads: the step that validated best, or the last if none was validated.
+
+        Only the first rank writes.
+        """
+        if self.global_rank:
+            return
         chosen, corpus = self._chosen, self._real.part.corpus
         provenance = Provenance(
             corpus.image_config,

@@ -16,7 +16,6 @@ from distill import coresets
 from distill.chance import seeded
 from distill.corpus.joint import joint_space
 from distill.corpus.parts import Part
-from distill.corpus.rows import locked
 from distill.encoders.config import ImageEncoderConfig
 from distill.encoders.images import ImageEncoder
 from distill.evaluation.students import Pairs, random_pairs
@@ -26,7 +25,7 @@ from distill.model import RetrievalModel
 from distill.plus.seeds import canonical_seeds
 from distill.plus.views import Reduced, View, reduced
 from distill.training.experts import ExpertConfig, trained_experts
-from vision.cache import cache_folder
+from vision.cache import cache_folder, cached, is_whole
 from vision.errors import InputError
 from vision.io.atomic import write_text
 
@@ -95,12 +94,15 @@ class Selector:
             return random_pairs(self.part.corpus, count, seed)
         key = repr((self.part.key, self.experts, self._seeding_teacher, seeding, count, seed))
         file = cache_folder("seeds") / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
-        if not file.exists():
+
+        def choose(epochs: list[Path]) -> None:
+            logger.info("Choosing %d pairs by %s.", count, seeding)
+            with seeded("seeds", seed):
+                write_text(file, json.dumps(self._choose(seeding, count, epochs).tolist()))
+
+        if not is_whole(file):  # Outside the lock, so that other processes help to train the experts.
             checkpoints = self.checkpoints if seeding in _SIDES else self._warm_up(seeding)
-            with locked(file), seeded("seeds", seed):
-                if not file.exists():
-                    logger.info("Choosing %d pairs by %s.", count, seeding)
-                    write_text(file, json.dumps(self._choose(seeding, count, checkpoints[0]).tolist()))
+            cached(file, lambda: choose(checkpoints[0]))
         return torch.tensor(json.loads(file.read_bytes()))
 
     @property

@@ -10,6 +10,7 @@ from fsm.scene import Scene
 from vision.console import progress
 from vision.errors import InputError
 from vision.io.atomic import atomic_folder
+from vision.limits import VIEWS
 
 _OTHER_FORMATS = (".spz", ".ksplat", ".sog", ".obj", ".glb", ".gltf", ".mp4", ".gif")
 
@@ -38,6 +39,7 @@ def _times(scene: Scene, options: Namespace) -> list[float]:
     if options.time is not None:
         return [options.time]
     if options.frames:
+        VIEWS.check(options.frames, "--frames")
         return [float(time) for time in np.linspace(*scene.time_range, options.frames)]
     times = sorted({camera.time or 0.0 for camera in scene.cameras})
     return times if scene.dynamic else [times[len(times) // 2]]

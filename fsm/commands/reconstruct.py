@@ -29,5 +29,5 @@ def run(options: Namespace) -> None:
     scene.save(options.out)
     first, last = scene.time_range
     gaussians = f"{scene.gaussian_count} Gaussians, " if scene.gaussian_count else ""
-    print(f"Wrote {options.out}: {scene.view_count} views, {gaussians}times {first:.15g} to {last:.15g}.")
+    print(f"Wrote {options.out}: {len(scene.cameras)} views, {gaussians}times {first:.15g} to {last:.15g}.")
     print(f"Next: python -m fsm render {shlex.quote(str(options.out))} --path spiral --out spiral.mp4")

@@ -6,11 +6,13 @@ from argparse import Namespace
 from fsm.camera import MAX_SIDE
 from fsm.generated.sample import write_sample
 from vision.errors import InputError
+from vision.limits import VIEWS
 
 
 def run(options: Namespace) -> None:
     if options.seed < 0 or options.size > MAX_SIDE:
         raise InputError(f"--seed must not be negative, and --size must be at most {MAX_SIDE}.")
+    VIEWS.check(options.views, "--views")
     write_sample(options.out, views=options.views, size=options.size, seed=options.seed, overwrite=options.overwrite)
     print(f"Wrote {options.views} views of a generated scene to {options.out}.")
     print(f"Next: python -m fsm inspect {shlex.quote(str(options.out))}")

@@ -95,5 +95,6 @@ class Cloud:
 
     @classmethod
     def from_json(cls, splats: Splats, stored: dict[str, Any]) -> Self:
-        placement = Placement(tuple(stored["origin"]), float(stored["unit"]), float(stored["near"]))
+        x, y, z = map(float, stored["origin"])
+        placement = Placement((x, y, z), float(stored["unit"]), float(stored["near"]))
         return cls(splats, placement, float(stored["background"]), float(stored["least_presence"]))

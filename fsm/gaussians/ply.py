@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fsm.gaussians.harmonics import COUNTS, harmonics_of
 from fsm.gaussians.splats import Splats
 from vision.errors import InputError, first_line, name_some
+from vision.limits import GAUSSIANS
 
 logger = logging.getLogger(__name__)
 _MOST_HEADER_BYTES = 2**20
@@ -107,6 +108,7 @@ def _read_header(file: BinaryIO, path: Path) -> _Header:
         raise InputError(f"{path} has a header that cannot be read ({first_line(error)}).") from error
     if missing := [name for name in _NEEDED if name not in dict(header.columns)]:
         raise InputError(f"{path} holds a point cloud or a mesh, and no Gaussians: it lacks {name_some(missing)}.")
+    GAUSSIANS.check(header.count, path)
     if header.count < 1:
         raise InputError(f"{path} holds no Gaussians.")
     return header
@@ -132,6 +134,7 @@ def _read_rows(file: BinaryIO, header: _Header, path: Path) -> NDArray[np.void]:
 def _read_splat(path: Path) -> Splats:
     if (size := path.stat().st_size) % _SPLAT.itemsize or not size:
         raise InputError(f"{path} is cut short, or is no .splat file: those have {_SPLAT.itemsize} bytes a Gaussian.")
+    GAUSSIANS.check(size // _SPLAT.itemsize, path)
     rows = np.fromfile(path, _SPLAT)
     means, scales, colours, rotations = (torch.from_numpy(rows[name].astype(np.float32)) for name in _SPLAT.names or ())
     colours = (colours + 0.5) / 255  # Writers round down.

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fsm.gaussians import splat_kernels
-from fsm.gaussians.harmonics import colours_of
+from fsm.gaussians.harmonics import COUNTS, colours_of
 from fsm.gaussians.raster import Gaussians
 
 
@@ -40,6 +40,13 @@ class Splats:
     @property
     def moves(self) -> bool:
         return self.times is not None
+
+    @property
+    def is_well_formed(self) -> bool:
+        terms = self.harmonics.shape[1] if self.harmonics.ndim == 3 else 0
+        widths = [(3,), (3,), (4,), (), (terms, 3), *([(3,), (), ()] if self.moves else [])]
+        shapes = [tuple(values.shape) for values in self.tensors.values()]
+        return terms in COUNTS and len(self) > 0 and shapes == [(len(self), *width) for width in widths]
 
     def to(self, device: torch.device | str) -> "Splats":
         return Splats(**{name: values.to(device) for name, values in self.tensors.items()})

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from vision.errors import InputError
-from vision.settings import require_at_least, require_choices
+from vision.settings import require_at_least, require_at_most, require_types
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class ElasticConfig:
     anchor_decay: float = 0.5
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_types(self)
         require_at_least(self, 0, "strength", "importance_decay", "anchor_decay")
         if max(self.importance_decay, self.anchor_decay) > 1:
             raise InputError("importance_decay and anchor_decay must lie between 0 and 1.")
@@ -56,8 +56,11 @@ class GuidedConfig:
     planes: int = 32
 
     def __post_init__(self) -> None:
+        require_types(self)
         require_at_least(self, 16, "resolution")
         require_at_least(self, 2, "sources")
+        require_at_most(self, 4096, "resolution")
+        require_at_most(self, 256, "sources", "planes")
         if self.planes < 4 or self.planes % 4:
             raise InputError(f"planes must be a positive multiple of 4, not {self.planes}.")
 
@@ -76,6 +79,7 @@ class LrmConfig:
     from_pixels: bool = False
 
     def __post_init__(self) -> None:
+        require_types(self)
         require_at_least(self, 1, "far")
 
 
@@ -122,12 +126,13 @@ class NetworkConfig:
     lrm: LrmConfig = field(default_factory=LrmConfig)
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_types(self)
         require_at_least(self, 1, "resolution", "patch_size", "width", "blocks", "attention_head_size")
         require_at_least(self, 1, "memory_heads", "memory_expansion")
         require_at_least(self, 2, "max_frames")
         require_at_least(self, 0, "muon_steps", "chunk_views")
         require_at_least(self, 1e-12, "base_rate")
+        require_at_most(self, 256, "blocks", "muon_steps")
         for whole, part in (("resolution", "patch_size"), ("width", "attention_head_size"), ("width", "memory_heads")):
             if getattr(self, whole) % getattr(self, part):
                 raise InputError(

@@ -16,7 +16,7 @@ from fsm.metrics import Lpips, psnr, ssim
 from fsm.model.backbone import Memory
 from fsm.model.config import NetworkConfig
 from fsm.model.fast_weights import FastWeights, LayerState
-from fsm.network import Network, load_weights, save_weights
+from fsm.network import Network, load_weights, save_state
 from fsm.pixels import to_pixels
 from fsm.training.losses import distance_loss, guided_loss
 from fsm.training.samples import Sample
@@ -27,6 +27,7 @@ from vision.training.callbacks import Outcome
 from vision.training.datamodule import validation_weight
 from vision.training.muon import MuonAdamW
 from vision.training.optimization import GuardedSchedule, OptimizerConfig, build_adamw
+from vision.training.sharding import shard, whole_state
 
 _VGG_WEIGHT = 0.5
 
@@ -66,7 +67,7 @@ class FsmModule(LightningModule):
         super().__init__()
         if not lpips_weight >= 0:
             raise InputError(f"lpips_weight must not be negative, and is {lpips_weight}.")
-        self.network_config, self._optimizer_config, self._muon = network, optimizer, muon
+        self.network_config, self._guard, self._muon = network, GuardedSchedule(optimizer), muon
         self._lpips_weight, self._mse_only_steps = lpips_weight, mse_only_steps
         self._distance_steps = distance_steps if network.decoder == "lrm" else 0
         self._lpips: Lpips | None = None
@@ -84,13 +85,18 @@ class FsmModule(LightningModule):
         if self._lpips_weight and self._lpips is None:
             self._lpips = Lpips()
 
+    def configure_model(self) -> None:
+        if self._muon and self.device_mesh is not None:
+            raise InputError("Muon needs whole matrices. Set model.muon to false, or trainer.strategy to ddp.")
+        shard(self)
+
     def training_step(self, batch: Sample, _: int) -> Tensor:
         if self.global_step < self._distance_steps:
             centres = batch.inputs.cameras.world_from_camera[..., :3, 3]
             loss = distance_loss(self.network.lift(batch.inputs).distances, centres)
         else:
             loss = self._picture_loss(batch)
-        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.inputs.images))
+        self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.inputs.images), sync_dist=True)
         return loss
 
     def _picture_loss(self, batch: Sample) -> Tensor:
@@ -132,15 +138,17 @@ class FsmModule(LightningModule):
 
     def configure_optimizers(self) -> Optimizer:
         if self._muon:
-            return MuonAdamW(self.network, self._optimizer_config.lr)
-        return build_adamw(self.network, self._optimizer_config)
+            return MuonAdamW(self.network, self._guard.config.lr)
+        return build_adamw(self.network, self._guard.config)
 
     def configure_callbacks(self) -> Callback:
-        return GuardedSchedule(self._optimizer_config)
+        return self._guard
 
     def export(self, path: str | Path) -> None:
-        """Write the weights file that `fsm.reconstruct` reads."""
-        save_weights(self.network, Path(path))
+        """Write the weights file that `fsm.reconstruct` reads. Every rank calls it, and the first writes."""
+        state = whole_state(self, "network.")
+        if self.global_rank == 0:
+            save_state(self.network_config, state, Path(path))
 
     def conclude(self, scores: Mapping[str, float]) -> Outcome:
         return Outcome(self._score_table(scores) if scores else ())

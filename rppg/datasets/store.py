@@ -18,7 +18,7 @@ from rppg.clip import WINDOW_SIDE, TrackedClip
 from rppg.faces.models import FaceModels
 from rppg.faces.smoothing import TrackedFrame, track
 from rppg.faces.tracker import ModelFinder, Tracker
-from vision.cache import cache_folder
+from vision.cache import cache_folder, is_whole, seal
 from vision.data.pulses.record import PulseVideo
 from vision.errors import InputError
 from vision.geometry.quads import Floats, QuadWarp
@@ -74,9 +74,11 @@ class Entry:
         return cls(content, cache_folder("tracks") / f"v{_VERSION}-{content}-{found.layout}-{timing}.rows")
 
     def index(self) -> Index | None:
-        """None unless the entry is whole."""
+        """None unless the entry is whole. Of the rows, which may fill terabytes, only the length is checked."""
+        if not is_whole(file := self.rows.with_suffix(".json")):
+            return None
         try:
-            stretches, *rest = json.loads(self.rows.with_suffix(".json").read_bytes())
+            stretches, *rest = json.loads(file.read_bytes())
             index = Index([Stretch(*each) for each in stretches], *rest)
             size = sum(stretch.length for stretch in index.stretches) * _ROW.itemsize
             return index if self.rows.stat().st_size == size else None
@@ -111,6 +113,7 @@ class Entry:
                 file.write(np.array(values, _ROW).tobytes())
         index.warnings.extend([*footage.warnings, *(f"{footage.name}: {text}" for text in tracker.warnings[:5])])
         write_text(self.rows.with_suffix(".json"), json.dumps(index._replace(damaged=footage.damaged)))
+        seal(self.rows.with_suffix(".json"))
 
     def read(self, stretch: Stretch, start: int, count: int) -> TrackedClip:
         try:

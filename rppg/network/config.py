@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rppg.canonical.framing import Warp
-from vision.settings import require_choices
+from vision.settings import require_types
 
 Attention = Literal["residual", "plain", "none"]
 
@@ -25,4 +25,4 @@ class NetworkConfig:
     attention: Attention = "residual"
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_types(self)

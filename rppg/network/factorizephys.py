@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from rppg.canonical.template import WEIGHT_FLOOR
 from rppg.network.config import Attention
@@ -17,7 +18,7 @@ class FactorizePhys(nn.Module):
 
     def __init__(self, attention: Attention = "residual", dropout: float = 0.1) -> None:
         super().__init__()
-        self.attention = attention
+        self.attention, self.activation_checkpointing = attention, False
         self.extractor = nn.Sequential(
             Block(3, 8, padding=1),
             Block(8, 12, stride=2),
@@ -43,8 +44,9 @@ class FactorizePhys(nn.Module):
             steps = steps * (WEIGHT_FLOOR + (1 - WEIGHT_FLOOR) * weights[:, None, 1:])
         values = normalize(steps)
         del steps
+        recomputes = self.activation_checkpointing and torch.is_grad_enabled()
         for block in self.extractor:  # Calling the whole would keep its input alive to the end.
-            values = block(values)
+            values = checkpoint(block, values, use_reentrant=False) if recomputes else block(values)
         return values
 
     def wave(self, features: Float[Tensor, "batch 16 step 13 13"]) -> Float[Tensor, "batch step"]:

@@ -1,6 +1,5 @@
 """Choosing a method and its weights file, and reading the file's header. None of this needs PyTorch."""
 
-import json
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from rppg.methods import METHODS, OUR_NETWORK, RELEASED_NETWORK
 from rppg.network.config import NetworkConfig
 from vision.errors import InputError, first_line
 from vision.io.headers import HEADER_KEY, check_header
+from vision.io.text import parse_json
 from vision.runs import RunFolder
 from vision.settings import require_one_of
 
@@ -64,8 +64,8 @@ def read_header(path: Path) -> Header | None:
         with safe_open(path, framework="np") as file:
             if (header := (file.metadata() or {}).get(HEADER_KEY)) is None:
                 return None
-        metadata = json.loads(header)
+        metadata = parse_json(header, f"The header of {path}")
         check_header(path, metadata, KIND, VERSION)
         return Header(NetworkConfig(**metadata["network"]), frozenset(metadata["trained_on"]))
-    except (SafetensorError, OSError, json.JSONDecodeError, KeyError, TypeError) as error:
+    except (SafetensorError, OSError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged ({first_line(error)}). Copy it again.") from error

@@ -40,6 +40,7 @@ class RppgModule(LightningModule):
         dropout: The share of channels that three layers drop. Generated faces never repeat, and need none.
         warp_samples: Bilinear samples along each side of a canonical pixel. 1 is quicker and nearly as good, as the
             tracked windows are already close to the canonical size.
+        activation_checkpointing: Recompute the first six layers in the backward pass, to save memory.
     """
 
     picture_caption = (
@@ -58,15 +59,17 @@ class RppgModule(LightningModule):
         pos_weight: float = 0.1,
         dropout: float = 0.1,
         warp_samples: int = 3,
+        activation_checkpointing: bool = False,
     ) -> None:
         super().__init__()
         if not (0 <= roi_weight < math.inf and 0 <= pos_weight < math.inf):
             raise InputError(f"roi_weight and pos_weight must not be negative, and are {roi_weight} and {pos_weight}.")
         if warp_samples < 1 or not 0 <= dropout < 1:
             raise InputError("warp_samples must be at least 1, and dropout must lie in [0, 1).")
-        self._optimizer_config, self._muon = optimizer, muon
+        self._guard, self._muon = GuardedSchedule(optimizer), muon
         self._roi_weight, self._pos_weight = roi_weight, pos_weight
         self.network = CanonicalPhys(network, warp_samples, dropout)
+        self.network.backbone.activation_checkpointing = activation_checkpointing
         self._trained_on: set[str] = set()
         if weights is not None:
             self.network.backbone.load_state_dict(load_network(file := weights_file(weights)).state_dict())
@@ -101,8 +104,8 @@ class RppgModule(LightningModule):
             if self._pos_weight:
                 terms["pos"] = self._pos_weight, pos_distillation(wave, faces, facing)
         loss = torch.stack([weight * term.mean() for weight, term in terms.values()]).sum()
-        self.log_dict({f"train/{name}": term.mean() for name, (_, term) in terms.items()}, batch_size=len(wave))
-        self.log("train/loss", loss, prog_bar=True, batch_size=len(wave))
+        for name, value in {**{name: term.mean() for name, (_, term) in terms.items()}, "loss": loss}.items():
+            self.log(f"train/{name}", value, prog_bar=name == "loss", batch_size=len(wave), sync_dist=True)
         return loss
 
     def validation_step(self, batch: Sample, index: int) -> dict[str, Pixels]:
@@ -124,15 +127,16 @@ class RppgModule(LightningModule):
 
     def configure_optimizers(self) -> Optimizer:
         if self._muon:
-            return MuonAdamW(self.network, self._optimizer_config.lr, min_side=8)
-        return build_adamw(self.network, self._optimizer_config)
+            return MuonAdamW(self.network, self._guard.config.lr, min_side=8)
+        return build_adamw(self.network, self._guard.config)
 
     def configure_callbacks(self) -> Callback:
-        return GuardedSchedule(self._optimizer_config)
+        return self._guard
 
     def export(self, path: str | Path) -> None:
-        """Write the weights file that `rppg.measure` reads."""
-        save_network(self.network.backbone, Header(self.network.config, frozenset(self._trained_on)), Path(path))
+        """Write the weights file that `rppg.measure` reads. Only the first rank writes."""
+        if self.global_rank == 0:
+            save_network(self.network.backbone, Header(self.network.config, frozenset(self._trained_on)), Path(path))
 
     def conclude(self, scores: Mapping[str, float]) -> Outcome:
         return Outcome(self._score_table(scores) if scores else ())

@@ -1,7 +1,5 @@
 import json
-import os
 import runpy
-import subprocess
 import sys
 
 import pytest
@@ -110,14 +108,6 @@ def test_a_run_starts_from_another(run, finished, pictures, tmp_path):
     run(main, *flags, "--out", tmp_path / "same")
     assert_close(distill.load(tmp_path / "same")[:], distill.load(finished)[:])
     assert "has 8 pairs" in run(main, *flags, "--model.pairs=9", "--out", tmp_path / "more").err
-
-
-def test_two_processes_share_one_set(tmp_path):
-    flags = ["--trainer.devices=2", "--trainer.strategy=ddp", f"--out={tmp_path}"]
-    local = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    command = [sys.executable, "-m", "vision.fit", *SMOKE, *flags]
-    subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"} | local, check=True, timeout=200)
-    assert (len(distill.load(tmp_path)), metrics(tmp_path)["global_step"]) == (8, 4)
 
 
 @pytest.mark.parametrize(

@@ -182,7 +182,7 @@ def test_examples_run(truth, tmp_path, monkeypatch):
         monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
         runpy.run_path(str(ROOT / "examples" / script))
     assert len(list(tmp_path.glob("out/*.png"))) == 12
-    assert fsm.reconstruct(capture, weights="w.safetensors").view_count == 8
+    assert len(fsm.reconstruct(capture, weights="w.safetensors").cameras) == 8
 
 
 def test_overwrite_never_replaces_a_users_capture(run, scene, tmp_path):

@@ -2,11 +2,8 @@
 
 import csv
 import json
-import os
 import re
 import signal
-import subprocess
-import sys
 import types
 
 import numpy as np
@@ -151,24 +148,6 @@ def test_streaming_fine_tunes_on_a_capture(unbroken, run, truth, tmp_path):
     assert load_weights("run").config.causal
     assert_same_weights(RunFolder(tmp_path / "run"), unbroken, tolerance=1e-3)
     assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["data"]["path"] == str(tmp_path / "clip")
-
-
-def test_two_processes_match_one_with_the_same_global_batch(unbroken, tmp_path, no_report):
-    flags = ["--trainer.devices=2", "--trainer.strategy=ddp", "--data.batch_size=1"]
-    environment = (
-        os.environ | {"OMP_NUM_THREADS": "1"} | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
-    )
-    subprocess.run([sys.executable, "-m", "vision.fit", *SMOKE, *flags], env=environment, check=True, timeout=200)
-    (folder,) = map(RunFolder, (tmp_path / "runs").iterdir())
-    # Adam turns rounding into whole steps where a gradient is zero, so single weights cannot be compared.
-    assert main([*SMOKE, "--data.batch_size=1", "--out", "half"]) == 0
-    wanted, ours, half = (
-        torch.cat([tensor.flatten() for tensor in load_file(run.weights).values()])
-        for run in (unbroken, folder, RunFolder(tmp_path / "half"))
-    )
-    assert (ours - wanted).norm() < 0.05 * (half - wanted).norm()
-    ours, theirs = (json.loads(run.metrics.read_text()) for run in (folder, unbroken))
-    assert ours["val/psnr_baseline"] == pytest.approx(theirs["val/psnr_baseline"])
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,7 @@ def test_another_tools_file_is_circled_on_the_chosen_background(run, tmp_path):
         (b"", "not a PLY"),
         (foreign()[:300], "header does not end"),
         (foreign()[:-5], "cut short"),
-        (foreign().replace(b"vertex 40", b"vertex 99999999999999"), "cut short"),
+        (foreign().replace(b"vertex 40", b"vertex 99999999"), "cut short"),
         (foreign().replace(b"vertex", b"chunk"), "compressed"),
         (foreign().replace(b"f_rest_44", b"other"), "44 f_rest"),
         (foreign(order=slice(6)), "point cloud"),

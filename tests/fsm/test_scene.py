@@ -86,7 +86,7 @@ def test_a_saved_stream_continues_as_if_it_had_never_stopped(cuts, truth, causal
         scene.extend(grown_to(count))
         scene.save(tmp_path / "scene")
     resumed = fsm.Scene.load(tmp_path / "scene")
-    assert resumed.view_count == 8
+    assert len(resumed.cameras) == 8
     assert np.array_equal(resumed.render(camera(truth)).image, unbroken.render(camera(truth)).image)
     assert not np.array_equal(resumed.render(camera(truth)).image, early)
     with pytest.raises(InputError, match="no frame after"):
@@ -123,4 +123,4 @@ def test_only_causal_scenes_continue(truth, weights, tmp_path):
 
 def test_views_marked_for_testing_stay_out_of_the_memory(truth, weights, tmp_path):
     captures.blender(truth, tmp_path)
-    assert fsm.reconstruct(tmp_path, weights=weights).view_count == 6
+    assert len(fsm.reconstruct(tmp_path, weights=weights).cameras) == 6

@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import re
 import tarfile
 import threading
 import zipfile
@@ -9,12 +10,17 @@ import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, Any, NamedTuple, cast
 
 from vision.errors import InputError, first_line
+from vision.io.text import read_bytes
+from vision.limits import ARCHIVE_MEMBERS, IMAGE_BYTES, Limit
 
 _TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_FAULTS = (OSError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
+ARCHIVE_FAULTS = (OSError, EOFError, KeyError, RuntimeError, ValueError, OverflowError, *_DAMAGE)
+_ZIP64_END = re.compile(rb"PK\x06\x06.{28}(.{8}).{16}PK\x06\x07", re.DOTALL)
+_MOST_TAR_HEADER_BYTES = 2**20
 _seeking = threading.Lock()
 
 
@@ -38,21 +44,37 @@ class Entry(NamedTuple):
     def suffix(self) -> str:
         return "." + self.name.rpartition(".")[2].lower() if "." in self.name else ""
 
-    def read(self) -> bytes:
+    def read(self, limit: Limit = IMAGE_BYTES) -> bytes:
+        if not self.member:
+            return read_bytes(Path(self.file), limit)
+        limit.check(self.size, self)
         try:
-            if not self.member:
-                return Path(self.file).read_bytes()
             with _seeking:
                 archive = _opened(self.file, os.getpid(), Path(self.file).stat().st_mtime_ns)
                 if isinstance(archive, zipfile.ZipFile):
-                    return archive.read(self.member)
+                    return read_zipped(archive, self.member, limit)
                 stream = cast(IO[bytes], archive.fileobj)
                 stream.seek(self.offset)
                 if len(data := stream.read(self.size)) < self.size:
                     raise EOFError("the archive is cut short")
                 return data
-        except _FAULTS as error:
+        except ARCHIVE_FAULTS as error:
             raise InputError(f"Cannot read {self}: {getattr(error, 'strerror', None) or first_line(error)}.") from error
+
+
+def read_zipped(archive: zipfile.ZipFile, member: str, limit: Limit) -> bytes:
+    """No more than the member declares is ever unpacked."""
+    info, name = archive.getinfo(member), f"{archive.filename}/{member}"
+    limit.check(info.file_size, name)
+    _require_bounded(info, name)
+    with archive.open(info) as file:
+        return file.read(info.file_size + 1)  # One more reaches the end, where the checksum is compared.
+
+
+def _require_bounded(info: zipfile.ZipInfo, name: object) -> None:
+    """Python unpacks a block of the other methods whole, whatever its size turns out to be."""
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError(f"{name} is packed with bzip2, LZMA or another rare method. Unpack it, or zip it again.")
 
 
 def is_archive(path: Path) -> bool:
@@ -68,7 +90,7 @@ def list_entries(path: Path, warnings: list[str]) -> Iterator[Entry]:
         try:
             members = _zip_members(file) if file.suffix.lower() == ".zip" else _tar_members(file)
             yield from (entry for entry in members if not any(map(_is_hidden, entry.member.split("/"))))
-        except _FAULTS as error:
+        except ARCHIVE_FAULTS as error:
             warnings.append(f"{file} is damaged or cut short ({first_line(error)}), so files in it may be missing.")
 
 
@@ -92,13 +114,30 @@ def _is_hidden(name: str) -> bool:
 
 
 def _zip_members(file: Path) -> Iterator[Entry]:
+    with file.open("rb") as stream:
+        stream.seek(max(0, file.stat().st_size - 2**17))
+        if declared := _ZIP64_END.search(stream.read()):  # zipfile tells the count only after listing them all.
+            ARCHIVE_MEMBERS.check(int.from_bytes(declared[1], "little"), file)
     with zipfile.ZipFile(file) as archive:
-        yield from (Entry(str(file), name) for name in sorted(archive.namelist()) if not name.endswith("/"))
+        for info in sorted(archive.infolist(), key=lambda info: info.filename):
+            if not info.filename.endswith("/"):
+                _require_bounded(info, file)
+                yield Entry(str(file), info.filename)
+
+
+class _TarMember(tarfile.TarInfo):
+    """tarfile reads a long name or an extended header into memory, however large it claims to be."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        if self.size < 0 or (not self.isfile() and self.size > _MOST_TAR_HEADER_BYTES):
+            raise tarfile.TarError(f"a header claims {self.size} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def _tar_members(file: Path) -> Iterator[Entry]:
-    with tarfile.open(file) as archive:
-        for member in archive:
+    with tarfile.open(file, tarinfo=_TarMember) as archive:
+        for count, member in enumerate(archive, start=1):
+            ARCHIVE_MEMBERS.check(count, file)
             if member.isfile():
                 yield Entry(str(file), member.name.lstrip("/"), member.offset_data, member.size)
         # tarfile takes a header that is cut short for the end.
@@ -111,4 +150,4 @@ def _tar_members(file: Path) -> Iterator[Entry]:
 @lru_cache(maxsize=32)
 def _opened(file: str, _process: int, _version: int) -> zipfile.ZipFile | tarfile.TarFile:
     """Forked processes would share a handle's position, so each has its own."""
-    return zipfile.ZipFile(file) if file.lower().endswith(".zip") else tarfile.open(file)
+    return zipfile.ZipFile(file) if file.lower().endswith(".zip") else tarfile.open(file, tarinfo=_TarMember)

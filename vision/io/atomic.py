@@ -21,8 +21,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     _refuse_folder(path)
     with _staging(path) as temporary:
         yield temporary
-        with temporary.open("r+b") as file:
-            os.fsync(file.fileno())
+        flush(temporary)
         temporary.replace(path)
 
 
@@ -53,6 +52,12 @@ def atomic_folder(path: Path, *, overwrite: bool, own_names: str, is_own: Callab
             remove(path / name)
         for entry in temporary.iterdir():
             entry.replace(path / entry.name)
+
+
+def flush(path: Path) -> None:
+    """Make sure that the file is on the disk, which may only now turn out to be full."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 def require_writable(path: Path) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vision.errors import InputError
+from vision.limits import VIDEO_FRAMES
 
 Picture: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16]
 """RGB of shape (height, width, 3). Video of more than 8 bits keeps its precision in 16."""
@@ -47,7 +48,8 @@ class Footage(ABC):
     def __iter__(self) -> Iterator[TimedFrame]:
         self.warnings = []
         origin, last, repeats = None, -np.inf, 0
-        for frame in self._frames():
+        for count, frame in enumerate(self._frames(), start=1):
+            VIDEO_FRAMES.check(count, self.name)
             origin = frame.time_s if origin is None else origin
             if frame.time_s - origin < last - _RESTART_S:
                 self.warnings.append(f"The clock of {self.name} restarts after {last:.1f} s, as in joined clips.")

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.PngImagePlugin import PngInfo
 
 from vision.errors import InputError, first_line
+from vision.limits import IMAGE_PIXELS
 
 Pixels: TypeAlias = NDArray[np.uint8]
 """An RGB image of shape (height, width, 3)."""
@@ -22,6 +23,11 @@ _WHITES = tuple(2**bits - 1 for bits in (1, 8, 10, 12, 14, 16))
 _SIGNATURE = ("Software", "trifocal")
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 _DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.DecompressionBombError)
+_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "PPM", "GIF", "AVIF")
+"""Pillow goes by content and not by name, and for EPS it would run Ghostscript on the file."""
+
+# Pillow's own limit, which has no other switch, is below a phone's 200 megapixels.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, IMAGE_PIXELS.most)
 
 
 class ImageHeader(NamedTuple):
@@ -76,7 +82,7 @@ def encode_png(pixels: Pixels) -> bytes:
 def is_own_png(path: Path) -> bool:
     """Whether `encode_png` made the file. A user's pictures may have the same names as ours."""
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=["PNG"]) as image:
             return _SIGNATURE in image.info.items()
     except _DECODE_ERRORS:
         return False
@@ -92,8 +98,11 @@ def resample(pixels: Pixels, size_hw: tuple[int, int], box_ltrb: tuple[float, fl
 def _opened(source: Path | bytes) -> Iterator[Image.Image]:
     name = source if isinstance(source, Path) else "The image"
     try:
-        with Image.open(source if isinstance(source, Path) else io.BytesIO(source)) as image:
+        with Image.open(source if isinstance(source, Path) else io.BytesIO(source), formats=_FORMATS) as image:
+            IMAGE_PIXELS.check(image.width * image.height, name)
             yield image
+    except Image.DecompressionBombError:
+        raise IMAGE_PIXELS.refusal(name) from None
     except UnidentifiedImageError as error:
         raise InputError(f"{name} is not an image in a known format. Convert it to PNG or JPEG.") from error
     except _DECODE_ERRORS as error:

@@ -23,7 +23,7 @@ _UNIT = re.compile(r"|-|m?s|\(.*\)|\[.*\]")
 _GROUPED = re.compile(r"[-+−]?\d{1,3}([,.])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 """Thousands marks are told from a decimal mark only when there are both, or by the rest of the column."""
 _THOUSANDS = re.compile(r"-?[1-9]\d?[,.]\d{3}")
-_MOMENT = re.compile(r"(\d.*)?\d:\d\d")
+_MOMENT = re.compile(r"(\d([^\t;|,]|, )*)?\d:\d\d(:\d+)*([.,]\d+)?( ?[A-Za-z]+)?( ?[-+]\d\d(:?\d\d)?)?")
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
@@ -100,7 +100,7 @@ def _first_data_row(rows: list[Row]) -> int | None:
 
 
 def _shape(row: Row) -> tuple[bool, ...]:
-    return tuple(parse_number(cell) is not None or bool(_MOMENT.match(cell)) for cell in row.cells)
+    return tuple(parse_number(cell) is not None or bool(_MOMENT.fullmatch(cell)) for cell in row.cells)
 
 
 def _without_thousands_marks(texts: list[str]) -> list[str]:

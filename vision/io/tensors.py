@@ -17,6 +17,8 @@ from torch import Tensor
 from vision.errors import InputError, first_line
 from vision.io.atomic import atomic_file
 from vision.io.headers import HEADER_KEY, check_header
+from vision.io.text import parse_json
+from vision.limits import values_within
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,10 @@ class TensorFormat:
             raise InputError(f"{path} does not exist. Check the path of the {self.kind}.")
         try:
             with safe_open(path, framework="pt") as file:
-                metadata = json.loads((file.metadata() or {}).get(HEADER_KEY, "{}"))
+                metadata = parse_json((file.metadata() or {}).get(HEADER_KEY, "{}"), f"The header of {path}")
                 check_header(path, metadata, self.kind, self.version)
                 yield file, metadata
-        except (SafetensorError, json.JSONDecodeError) as error:
+        except SafetensorError as error:
             raise InputError(f"{path} is damaged, or is no {self.kind} file ({first_line(error)}).") from error
 
 
@@ -69,7 +71,7 @@ def load_torch_file(path: Path) -> Any:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")
     try:
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except pickle.UnpicklingError as error:
         raise InputError(
             f"{path} is not a PyTorch file of tensors and plain values alone, and loading other objects could "
@@ -77,3 +79,8 @@ def load_torch_file(path: Path) -> Any:
         ) from error
     except Exception as error:  # A damaged pickle can fail in any way.
         raise InputError(f"{path} is damaged, or is no PyTorch file ({first_line(error)}). Copy it again.") from error
+    for tensor in (each for each in values_within(content, path) if isinstance(each, Tensor)):
+        # With a stride of 0, a few bytes stand for any size.
+        if tensor.layout != torch.strided or tensor.is_meta or tensor.nbytes > max(path.stat().st_size, 2**26):
+            raise InputError(f"{path} declares a tensor of shape {tuple(tensor.shape)}, and does not hold its values.")
+    return content

@@ -2,20 +2,42 @@
 
 import codecs
 import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from vision.errors import InputError
+from vision.limits import NESTING, TEXT_BYTES, Limit, check_nesting
 
 
-def read_text(path: Path, max_bytes: int = -1) -> str:
+def read_text(path: Path, limit: Limit = TEXT_BYTES) -> str:
     """Decode UTF-8 or UTF-16, with or without a byte-order mark, or else Windows-1252. Lines end in `\\n`."""
+    return decode_text(read_bytes(path, limit))
+
+
+def read_start(path: Path, length: int) -> str:
+    """The text in the first `length` bytes."""
+    with _opened(path) as file:
+        return decode_text(file.read(length), whole=False)
+
+
+def read_bytes(path: Path, limit: Limit) -> bytes:
+    with _opened(path) as file:
+        limit.check(size := os.fstat(file.fileno()).st_size, path)
+        content = file.read(size if path.is_file() else limit.most + 1)  # A pipe has no size.
+    limit.check(len(content), path)
+    return content
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
-            raw = file.read(max_bytes)
+            yield file
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    return decode_text(raw, whole=max_bytes < 0)
 
 
 def decode_text(raw: bytes, *, whole: bool = True) -> str:
@@ -30,14 +52,19 @@ def parse_json(text: str, path: object) -> Any:
     if not text.strip():
         raise InputError(f"{path} is empty. Copy or export it again.")
     try:
-        return json.loads(text)
+        content = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path} is not valid JSON (line {error.lineno}, column {error.colno}: {error.msg}). "
             "Correct it there, or copy it again if it was cut short."
         ) from error
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"{path} holds JSON that is nested too deeply or has a number that is too long.") from error
+    except RecursionError:
+        raise NESTING.refusal(path) from None
+    except ValueError as error:
+        raise InputError(f"{path} holds a number that is too long.") from error
+    if text.count("[") + text.count("{") > NESTING.most:
+        check_nesting(content, path)
+    return content
 
 
 def _decode(raw: bytes, *, whole: bool) -> str:

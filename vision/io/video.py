@@ -1,4 +1,4 @@
-"""Reading video frames by number, with PyAV."""
+"""Opening a video with PyAV, and reading its frames by number."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +11,35 @@ import numpy as np
 
 from vision.errors import InputError, first_line
 from vision.io.images import Pixels
+from vision.limits import VIDEO_FRAMES, VIDEO_PIXELS
 
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".mpg", ".mpeg", ".wmv", ".3gp")
 _SEEK_BEYOND_FRAMES = 48
+
+
+def open_video(path: Path) -> av.container.InputContainer:
+    """Within the limits, and off the network, to which a playlist could otherwise send FFmpeg."""
+    bounded = {"max_pixels": str(VIDEO_PIXELS.most)}
+    container = _open(path, bounded)
+    try:
+        for stream in (stream for stream in container.streams.video if stream.codec_context):
+            VIDEO_PIXELS.check(stream.width * stream.height or _stated_pixels(path, stream.index), path)
+            VIDEO_FRAMES.check(stream.frames, path)
+            stream.codec_context.options = dict(bounded)  # The size may change later.
+    except BaseException:
+        container.close()
+        raise
+    return container
+
+
+def _open(path: Path, options: dict[str, str]) -> av.container.InputContainer:
+    return av.open(str(path.absolute()), options={"protocol_whitelist": "file", **options}, metadata_errors="replace")
+
+
+def _stated_pixels(path: Path, index: int) -> int:
+    """FFmpeg erases a size that is beyond its `max_pixels`."""
+    with _open(path, {"skip_frame": "all"}) as container:
+        return sum(stream.width * stream.height for stream in container.streams.video if stream.index == index)
 
 
 class VideoHeader(NamedTuple):
@@ -30,7 +57,7 @@ class VideoReader:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._reporting():
-            self._container = av.open(str(path.absolute()))
+            self._container = open_video(path)
         if not self._container.streams.video:
             self._container.close()
             raise InputError(f"{path} has no video stream.")
@@ -77,14 +104,14 @@ class VideoReader:
                 self._position = index + 1
                 return frame
         self._container.close()
-        self._container = av.open(str(self.path.absolute()))
+        self._container = open_video(self.path)
         self._frames, self._position = self._container.decode(video=0), 0
         return None
 
     @cached_property
     def _timestamps(self) -> list[int | None]:
         """One for each frame in display order; all None unless they identify the frames."""
-        with self._reporting(), av.open(str(self.path.absolute())) as container:
+        with self._reporting(), open_video(self.path) as container:
             stamps = [
                 packet.pts
                 for packet in container.demux(video=0)

@@ -14,6 +14,7 @@ from av.video.reformatter import VideoReformatter
 
 from vision.errors import InputError, first_line
 from vision.io.footage import Footage, Picture, TimedFrame
+from vision.io.video import open_video
 
 _REORDERED_FRAMES = 8
 
@@ -32,9 +33,7 @@ class VideoFile(Footage):
         if self._path.stat().st_size == 0 and self._path.is_file():
             raise InputError(f"{self.name} is empty. Copy or record it again.")
         try:
-            # A playlist could otherwise make FFmpeg fetch from the network.
-            options = {"protocol_whitelist": "file"}
-            container = av.open(str(self._path.absolute()), options=options, metadata_errors="replace")
+            container = open_video(self._path)
         except av.FFmpegError as error:
             cause = error.strerror or first_line(error)
             raise InputError(f"{self.name} is not a video, or is damaged ({cause}). Copy it again.") from error

@@ -1,26 +1,21 @@
 """The callbacks that fill a run folder. They are added in code, since a user's list would replace a preset's."""
 
-import signal
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import FrameType
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint, ProgressBar
+from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import TensorBoardLogger
 from tqdm import tqdm
 
-from vision.errors import InputError, StopRequested, first_line
+from vision.errors import InputError
 from vision.io.atomic import atomic_file
 from vision.io.images import encode_png
 from vision.runs import RunFolder
-
-CHECKPOINT_VERSION = 1
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -45,90 +40,10 @@ class Exportable(Protocol):
     """Explains the picture that `validation_step` returns under the key `picture`."""
 
     def export(self, path: Path) -> None:
-        """Write what inference needs."""
+        """Write what inference needs. Every rank calls it, and the first writes."""
 
     def conclude(self, scores: Mapping[str, float]) -> Outcome:
         """`scores` are the last validation's, and empty if there was none."""
-
-
-class Checkpoints(Checkpoint):
-    """Saves at intervals, at the end, and on Ctrl-C or SIGTERM.
-
-    A signal only sets a flag. The step in hand finishes first, so a checkpoint never holds half an update.
-    """
-
-    def __init__(self, run: RunFolder, every_n_steps: int) -> None:
-        self._run, self._every_n_steps = run, every_n_steps
-        self._signal = self._seen_step = 0
-        self._saved_step = -1
-        self._stop: StopRequested | None = None
-        self._handlers: dict[int, Any] = {}
-
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._seen_step = trainer.global_step
-        self._handlers = {number: signal.signal(number, self._note_signal) for number in _STOP_SIGNALS}
-
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: object) -> None:
-        if trainer.global_step == self._seen_step:  # Gradients are still accumulating.
-            return
-        self._seen_step = trainer.global_step
-        stopping = trainer.strategy.reduce_boolean_decision(bool(self._signal), all=False)
-        # The last step is saved here too, as Lightning misnumbers its logs after resuming from the end of training.
-        if stopping or trainer.global_step % self._every_n_steps == 0 or trainer.global_step == trainer.max_steps:
-            self._save(trainer)
-        if stopping:
-            message = f"Stopped at step {trainer.global_step} and saved {self._run.path}. Add --resume to continue."
-            self._stop = StopRequested(self._signal or signal.SIGTERM, message)
-
-    def on_train_batch_start(self, trainer: Trainer, *_: object) -> None:
-        self._stop_if_asked(trainer)
-
-    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._stop_if_asked(trainer)
-
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._stop_if_asked(trainer)
-        if trainer.global_step != self._saved_step:
-            self._save(trainer)
-        self._restore_handlers()
-
-    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
-        self._restore_handlers()
-        if isinstance(exception, DivergedError) and trainer.is_global_zero:
-            cast(Exportable, pl_module).export(self._run.weights)
-
-    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        checkpoint["format_version"] = CHECKPOINT_VERSION
-
-    def _save(self, trainer: Trainer) -> None:
-        self._saved_step = trainer.global_step
-        if not trainer.is_global_zero:
-            trainer.save_checkpoint(self._run.checkpoint, weights_only=False)  # Takes part, and writes nothing
-            return
-        for logger in trainer.loggers:
-            logger.save()
-        with atomic_file(self._run.checkpoint) as temporary:
-            try:
-                trainer.save_checkpoint(temporary, weights_only=False)
-            except RuntimeError as error:
-                raise InputError(f"Cannot write {self._run.checkpoint}: {first_line(error)}.") from error
-        cast(Exportable, trainer.lightning_module).export(self._run.weights)
-
-    def _stop_if_asked(self, trainer: Trainer) -> None:
-        """Stopping waits for the hook after the checkpoint's, since Lightning logs a step in between."""
-        if self._stop:
-            for logger in trainer.loggers:
-                logger.save()
-            raise self._stop
-
-    def _note_signal(self, number: int, _: FrameType | None) -> None:
-        if self._signal == number == signal.SIGINT:  # A second Ctrl-C does not wait.
-            raise StopRequested(number, "Stopped at once. Add --resume to continue from the last checkpoint.")
-        self._signal = number
-
-    def _restore_handlers(self) -> None:
-        while self._handlers:
-            signal.signal(*self._handlers.popitem())
 
 
 class ValidationRecord(Callback):

@@ -16,6 +16,7 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from vision.errors import InputError
 from vision.io.headers import check_version
 from vision.io.text import read_text
+from vision.limits import SETTINGS_BYTES, values_within
 from vision.tasks import Task
 
 CONFIG_VERSION = 1
@@ -89,9 +90,10 @@ class TaskCLI(LightningCLI):
 def read_config(path: Path) -> dict[str, Any]:
     """The settings in a YAML file, without the record of versions that a run's config.yaml carries."""
     try:
-        settings = yaml.safe_load(read_text(path)) or {}
+        settings = yaml.safe_load(read_text(path, SETTINGS_BYTES)) or {}
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    values_within(settings, path)  # Refuses aliases that multiply
     if not isinstance(settings, dict) or not all(isinstance(key, str) for key in flatten(settings)):
         raise InputError(f"{path} must map names to settings, as in `trainer: {{max_steps: 100}}`.")
     check_version(path, settings.pop("format_version", CONFIG_VERSION), CONFIG_VERSION)
@@ -136,6 +138,7 @@ def _refuse(parser: LightningArgumentParser, message: str) -> NoReturn:
         defaults: Namespace = parser.get_defaults()
         wanted = next(filter(None, unknown.groups()))
         names = {name: name for name in defaults.keys()} | {name.rpartition(".")[2]: name for name in defaults.keys()}  # noqa: SIM118
+        names |= {flag: f"--{flag}" for flag in ("preset", "config", "out", "resume", "overwrite", "print_config")}
         for spelling in (wanted, wanted.rpartition(".")[2]):
             if close := difflib.get_close_matches(spelling, names, n=1, cutoff=0.8):
                 hint = f"Did you mean {names[close[0]]}?"

@@ -55,11 +55,8 @@ class DataModule(LightningDataModule):
         return DataLoader(draws, sampler=DistributedSampler(draws, world_size, rank, shuffle=False), **self._loading())
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        """Seed PyTorch for each training batch, so that dropout too is the same after a resume."""
         if self.trainer is not None and self.trainer.training:
-            batch_number = self.trainer.fit_loop.epoch_loop.batch_progress.total.ready
-            entropy = np.random.SeedSequence([self.seed, self.trainer.global_rank, batch_number])
-            torch.manual_seed(int(entropy.generate_state(1)[0]))
+            seed_batch(self.trainer, self.seed, self.trainer.global_rank)
         return batch
 
     def _batches_done(self) -> int:
@@ -71,6 +68,12 @@ class DataModule(LightningDataModule):
     def _loading(self) -> dict[str, Any]:
         on_cuda = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         return {"num_workers": self.num_workers, "pin_memory": on_cuda, "worker_init_fn": _outlive_signals}
+
+
+def seed_batch(trainer: Trainer, seed: int, rank: int) -> None:
+    """Seed PyTorch for the training batch in hand, so that dropout too is the same after a resume."""
+    entropy = np.random.SeedSequence([seed, rank, trainer.fit_loop.epoch_loop.batch_progress.total.ready])
+    torch.manual_seed(int(entropy.generate_state(1)[0]))
 
 
 def validation_weight(trainer: Trainer, batch_index: int) -> int:

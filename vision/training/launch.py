@@ -2,8 +2,10 @@
 
 import json
 import logging
+import math
 import os
 import platform
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,28 +17,28 @@ from typing import Any, cast
 import yaml
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from lightning_fabric.utilities.warnings import PossibleUserWarning
-from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import ProgressBar
-from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
-from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning import Trainer
 
 from vision.console import print_table
-from vision.errors import InputError, first_line, name_some
+from vision.errors import InputError, StopRequested, first_line, name_some
 from vision.io.atomic import remove_partial_files, write_text
-from vision.io.headers import check_version
-from vision.io.tensors import load_torch_file
 from vision.presets import preset_file
 from vision.runs import RunFolder, latest_run, new_run
 from vision.tasks import TASKS
-from vision.training.callbacks import CHECKPOINT_VERSION, Checkpoints, Exportable, StepProgress, ValidationRecord
+from vision.training.callbacks import Exportable, ValidationRecord
+from vision.training.checkpoints import Start, latest_start
 from vision.training.cli import CONFIG_VERSION, TaskCLI, flatten, read_config
+from vision.training.cluster import is_first_rank, started_layout
 from vision.training.optimization import GuardedSchedule
 from vision.training.report import write_report
+from vision.training.trainer import build_trainer
 
 logger = logging.getLogger(__name__)
 
 _RUN_VARIABLE = "TRIFOCAL_RUN"
 """Tells the ranks that Lightning starts which folder the first one chose."""
+_NEEDS_OUT = "Name the run folder with --out: --overwrite needs it, as do ranks that start together."
+_LOST_RANK = re.compile(r"Connection (closed|reset) by peer|Broken pipe|remote process exited")
 _FREE_ON_RESUME = (
     "trainer.",
     "model.optimizer.",
@@ -65,29 +67,36 @@ class Launch:
 
 def fit(launch: Launch) -> None:
     with _quiet_lightning():
-        named = _named_run(launch)
+        named, layout = _named_run(launch), started_layout()
         saved = named.config if launch.resume and named and named.config.exists() else None
-        cli = TaskCLI(launch.task, TASKS[launch.task], _setting_files(launch, saved), launch.overrides)
+        flags = [*(layout.flags() if layout else ()), *launch.overrides]
+        cli = TaskCLI(launch.task, TASKS[launch.task], _setting_files(launch, saved), flags)
         settings = cli.resolved()
-        start_step = _check_run(launch, named, settings) if named else 0
-        if start_step:
+        if named is None and cli.config.trainer.num_nodes > 1:
+            raise InputError(_NEEDS_OUT)
+        start = _check_run(launch, named, settings) if named else Start()
+        if start.checkpoint:
             cli.config.model.weights = None  # The checkpoint has newer ones, and the file may be gone.
         cli.build()
         run = named or new_run(launch.task)
         record = ValidationRecord(run)
         try:
-            trainer = _build_trainer(cli, run, record, start_step)
+            trainer = build_trainer(cli, run, record, start.step)
         except InputError:
             if named is None:
                 run.path.rmdir()
             raise
-        if rank_zero_only.rank == 0:  # type: ignore[attr-defined]
-            _prepare_folder(run, settings, overwrite=launch.overwrite)
-            action = f"Resuming {run.path} at step {start_step}" if start_step else f"Training into {run.path}"
-            logger.info("%s, on %s.", action, cli.datamodule.description)
-        _train(cli, trainer, run, record, resuming=start_step > 0)
         if trainer.is_global_zero:
-            _conclude(launch.task, cli, trainer, run, record)
+            _prepare_folder(run, settings, start, overwrite=launch.overwrite)
+            action = f"Resuming {run.path} at step {start.step}" if start.checkpoint else f"Training into {run.path}"
+            logger.info("%s, on %s.", action, cli.datamodule.description)
+        with _lightnings_errors(trainer, run):
+            trainer.fit(cli.model, datamodule=cli.datamodule, ckpt_path=start.checkpoint, weights_only=True)
+            if record.step != trainer.global_step:
+                trainer.validate(cli.model, datamodule=cli.datamodule, verbose=False)
+            cast(Exportable, cli.model).export(run.weights)
+            if trainer.is_global_zero:
+                _conclude(launch.task, cli, trainer, run, record)
 
 
 def _named_run(launch: Launch) -> RunFolder | None:
@@ -96,8 +105,8 @@ def _named_run(launch: Launch) -> RunFolder | None:
         return RunFolder(Path(inherited))
     if launch.out:
         return RunFolder(launch.out)
-    if max(int(os.environ.get(name, "1")) for name in ("WORLD_SIZE", "SLURM_NTASKS")) > 1 or launch.overwrite:
-        raise InputError("Name the run folder with --out: --overwrite needs it, as do ranks that start together.")
+    if started_layout() or launch.overwrite:
+        raise InputError(_NEEDS_OUT)
     if launch.resume and latest_run(launch.task) is None:
         raise InputError("There is no run under runs/ to resume. Name its folder with --out.")
     return latest_run(launch.task) if launch.resume else None
@@ -114,22 +123,22 @@ def _setting_files(launch: Launch, saved: Path | None) -> list[Path]:
     return [*base, *(preset_file(launch.task, name) for name in presets), *launch.configs]
 
 
-def _check_run(launch: Launch, run: RunFolder, settings: dict[str, Any]) -> int:
-    """Refuse a launch that would harm or misread `run`. Returns the step to resume from."""
+def _check_run(launch: Launch, run: RunFolder, settings: dict[str, Any]) -> Start:
+    """Refuse a launch that would harm or misread `run`."""
     if run.path.exists() and not run.path.is_dir():
         raise InputError(f"{run.path} is a file. Give --out a folder.")
     if not launch.resume:
-        if rank_zero_only.rank == 0 and run.products() and not (launch.overwrite and _is_run(run)):  # type: ignore[attr-defined]
+        if is_first_rank() and run.products() and not (launch.overwrite and _is_run(run)):
             advice = "Add --resume to continue it or --overwrite to replace it, or choose" if _is_run(run) else "Choose"
             raise InputError(
                 f"{run.path} already holds {name_some([p.name for p in run.products()])}. {advice} another --out."
             )
-        return 0
-    if not run.checkpoint.exists():
+        return Start()
+    if not (start := latest_start(run)).checkpoint:
         if run.products() and (run.weights.exists() or not _is_run(run)):
             raise InputError(f"{run.checkpoint} is missing, so there is nothing to resume. Choose another --out.")
         logger.info("%s has no checkpoint yet, so training starts from the beginning.", run.path)
-        return 0
+        return Start()
     before, now = flatten(read_config(run.config)), flatten(settings)
     changed = [name for name in before if before[name] != now.get(name) and not name.startswith(_FREE_ON_RESUME)]
     if changed:
@@ -137,45 +146,18 @@ def _check_run(launch: Launch, run: RunFolder, settings: dict[str, Any]) -> int:
             f"{run.path} was trained with another {name_some(changed)}, and cannot resume with this one. "
             "To start a new run from its weights, pass --model.weights with its folder."
         )
-    checkpoint = load_torch_file(run.checkpoint)
-    if not isinstance(checkpoint, dict) or "global_step" not in checkpoint:
-        raise InputError(f"{run.checkpoint} is not a training checkpoint.")
-    check_version(run.checkpoint, checkpoint.get("format_version"), CHECKPOINT_VERSION)
-    return int(checkpoint["global_step"])
+    return start
 
 
 def _is_run(run: RunFolder) -> bool:
     return run.config.is_file() and b"trifocal:" in run.config.read_bytes()
 
 
-def _build_trainer(cli: TaskCLI, run: RunFolder, record: ValidationRecord, start_step: int) -> Trainer:
-    chosen = cli.config_init.trainer
-    callbacks: list[Callback] = [
-        *_as_list(chosen.callbacks),
-        record,
-        Checkpoints(run, cli.config.checkpoint_every_n_steps),
-    ]
-    if chosen.enable_progress_bar is not False and not any(isinstance(callback, ProgressBar) for callback in callbacks):
-        callbacks.append(StepProgress())
-    loggers = [
-        # A CSVLogger erases the file it finds, so each launch has its own folder, named for its first step.
-        CSVLogger(run.logs, name="csv", version=f"from_step_{start_step:07d}"),
-        TensorBoardLogger(run.logs, "tensorboard", version="", default_hp_metric=False, purge_step=start_step or None),
-        *_as_list(chosen.logger),
-    ]
-    try:
-        return cli.instantiate_trainer(callbacks=callbacks, logger=loggers, default_root_dir=run.path)
-    except (MisconfigurationException, ValueError, TypeError) as error:
-        raise InputError(f"The trainer's settings cannot be used here: {first_line(error)}") from error
-
-
-def _as_list(chosen: Any) -> list[Any]:
-    return [] if chosen is None or isinstance(chosen, bool) else chosen if isinstance(chosen, list) else [chosen]
-
-
-def _prepare_folder(run: RunFolder, settings: dict[str, Any], *, overwrite: bool) -> None:
+def _prepare_folder(run: RunFolder, settings: dict[str, Any], start: Start, *, overwrite: bool) -> None:
     if overwrite:
         run.clear()
+    if start.checkpoint == run.previous_checkpoint and run.checkpoint.exists():
+        run.checkpoint.replace(run.checkpoint.with_name("damaged.ckpt"))  # Or the next save would keep it as previous.
     for folder in (run.path, run.checkpoint.parent, run.pictures):
         remove_partial_files(folder)
     versions = {"python": platform.python_version()} | {
@@ -197,19 +179,29 @@ def _version(distribution: str) -> str:
         return "not installed"
 
 
-def _train(cli: TaskCLI, trainer: Trainer, run: RunFolder, record: ValidationRecord, *, resuming: bool) -> None:
+@contextmanager
+def _lightnings_errors(trainer: Trainer, run: RunFolder) -> Iterator[None]:
+    """Turn the ways in which a Trainer ends into those of our commands."""
+    spawned = _RUN_VARIABLE in os.environ
     os.environ[_RUN_VARIABLE] = str(run.path)
     try:
-        trainer.fit(
-            cli.model, datamodule=cli.datamodule, ckpt_path=run.checkpoint if resuming else None, weights_only=True
-        )
-        if record.step != trainer.global_step:
-            trainer.validate(cli.model, datamodule=cli.datamodule, verbose=False)
+        yield
+    except StopRequested:
+        if not spawned:  # Lightning would answer a status of 143 from a rank of its own by killing the first.
+            raise
     except InputError as error:
         # A loader worker puts its traceback before the message.
         raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
     except MisconfigurationException as error:
         raise InputError(f"The trainer's settings cannot be used here: {first_line(error)}") from error
+    except OSError as error:
+        if error.filename or not error.strerror:
+            raise
+        raise InputError(f"Cannot write to {run.path}: {error.strerror}. Add --resume to continue.") from error
+    except RuntimeError as error:
+        if trainer.world_size > 1 and _LOST_RANK.search(str(error)):
+            raise InputError(f"Another process of {run.path} has ended. Add --resume to continue.") from error
+        raise
     except SystemExit:
         if trainer.interrupted:  # Lightning turns a Ctrl-C outside the training loop into status 1.
             raise KeyboardInterrupt from None
@@ -222,13 +214,13 @@ def _conclude(task: str, cli: TaskCLI, trainer: Trainer, run: RunFolder, record:
     module, data = cast(Exportable, cli.model), cli.datamodule.description
     guards = [callback for callback in trainer.callbacks if isinstance(callback, GuardedSchedule)]  # type: ignore[attr-defined]
     skipped = guards[0].skipped_steps if guards else 0
-    module.export(run.weights)
     outcome = module.conclude(record.scores)
     steps = f"{trainer.global_step} steps on {data}{f'; {skipped} skipped for bad gradients' if guards else ''}."
     summary = "\n".join([steps, *outcome.remarks])
     write_report(run, f"{task}: {run.path.absolute().name}", summary, outcome, module.picture_caption)
     metrics = {"global_step": trainer.global_step, "skipped_steps": skipped, "data": data}
-    write_text(run.metrics, json.dumps({**metrics, **record.scores, **outcome.metrics}, indent=2) + "\n")
+    scores = {name: score if math.isfinite(score) else None for name, score in record.scores.items()}  # No NaN in JSON
+    write_text(run.metrics, json.dumps({**metrics, **scores, **outcome.metrics}, indent=2) + "\n")
     print(f"Trained for {summary}")
     print_table(outcome.table)
     print(f"Report:   {run.report}\nPictures: {run.pictures}\nWeights:  {run.weights}")

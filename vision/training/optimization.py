@@ -7,11 +7,13 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.strategies import FSDPStrategy
 from torch import nn
 from torch.optim import AdamW, Optimizer
 
 from vision.errors import InputError
 from vision.settings import require_at_least
+from vision.training.sharding import whole
 
 logger = logging.getLogger(__name__)
 _GIVE_UP_AFTER = 200
@@ -91,6 +93,8 @@ class GuardedSchedule(Callback):
         self._skipped_in_a_row = 0
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if isinstance(trainer.strategy, FSDPStrategy):  # Each rank would see the norm of its own shard.
+            raise InputError("Lightning's fsdp strategy is not supported. Use fsdp2, or ddp.")
         if trainer.max_steps < 0:
             raise InputError("Training data is endless, and the schedule needs its length: set trainer.max_steps.")
 
@@ -101,7 +105,7 @@ class GuardedSchedule(Callback):
         for group in optimizer.param_groups:
             group.update(lr=rate, betas=betas, weight_decay=config.weight_decay * group["decays"])
         parameters = [parameter for parameter in pl_module.parameters() if parameter.grad is not None]
-        norm = torch.nn.utils.get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None])
+        norm = whole(torch.nn.utils.get_total_norm([each.grad for each in parameters if each.grad is not None]))
         guarded = step >= config.guard_after_steps
         if not norm.isfinite() or (guarded and config.skip_norm is not None and norm > config.skip_norm):
             optimizer.zero_grad(set_to_none=True)  # AdamW leaves a parameter without a gradient wholly alone.

@@ -1,6 +1,5 @@
 """Captions in JSON: Karpathy's splits, COCO, BLIP's lists, and JSON Lines."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -39,8 +38,8 @@ def _lines(text: str, source: object, remarks: Remarks) -> Iterator[Row]:
     for number, line in enumerate(text.split("\n"), start=1):
         try:
             if line.strip():
-                yield f"line {number}", dict(json.loads(line).items())
-        except (ValueError, AttributeError, RecursionError):
+                yield f"line {number}", dict(parse_json(line, source).items())
+        except (InputError, AttributeError):
             remarks.skip(f"{source}, line {number}", "a line that is not a JSON object")
 
 

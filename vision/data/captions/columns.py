@@ -1,6 +1,5 @@
 """Which fields of a row hold its image, its captions and its split."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from vision.data.captions.record import PICTURE_NAME, Listing, Remarks, Split, split_named
 from vision.errors import InputError, name_some
+from vision.io.text import parse_json
 
 IMAGE_NAMES = ("filename", "filepath", "image", "imagename", "imagepath", "imagefile", "img", "file", "path")
 CAPTION_NAMES = ("caption", "captions", "text", "comment", "prompt", "title", "description", "sentence", "raw", "txt")
@@ -65,8 +65,8 @@ def _split_of(value: object) -> Split | None:
 def caption_texts(value: object) -> list[str]:
     """A field may hold one caption, a list of them, or such a list written as JSON or by pandas."""
     if isinstance(value, str) and value.startswith('["'):
-        with suppress(ValueError):
-            value = json.loads(value)
+        with suppress(InputError):
+            value = parse_json(value, "A caption")
     if isinstance(value, str) and _PYTHON_LIST.fullmatch(value):
         value = [re.sub(r"\\(.)", _unescaped, quoted[1:-1]) for quoted in re.findall(_PYTHON_TEXT, value)]
     if isinstance(value, list):

@@ -1,5 +1,6 @@
 """From a path to captioned images: which files hold the captions, the splits and the pictures."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from vision.data.captions.tables import read_names, read_table
 from vision.errors import InputError, name_some
 from vision.io.archives import Entry, is_archive, list_entries
 from vision.io.text import decode_text
+from vision.limits import SHARDS, TEXT_BYTES
 
 _CAPTION_SUFFIXES = (".txt", ".token", ".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _PREFERENCE = ("karpathy", "json-list", "coco", "flickr-tokens", "json-lines", "table")
@@ -131,7 +133,7 @@ class _Layout(NamedTuple):
         lists = {}
         for text in texts:
             split = split_named([text.name]) if text.suffix in (".txt", ".csv") else None
-            names = read_names(decode_text(text.read())) if split else None
+            names = read_names(decode_text(text.read(TEXT_BYTES))) if split else None
             if split and names and (present := set(filter(None, self.finder.find_all(names, text).values()))):
                 lists[text] = split, present
         return lists
@@ -172,6 +174,7 @@ def _expand(path: str, remarks: Remarks) -> list[Path]:
 def _count(pattern: str) -> list[str]:
     if not (match := _RANGE.search(pattern)):
         return [pattern]
+    SHARDS.check(math.prod(int(last) - int(first) + 1 for first, last in _RANGE.findall(pattern)), pattern)
     numbers = (f"{number:0{len(match[1])}d}" for number in range(int(match[1]), int(match[2]) + 1))
     return [pattern[: match.start()] + number + rest for number in numbers for rest in _count(pattern[match.end() :])]
 
@@ -196,7 +199,7 @@ def _read_caption_files(
                 raise InputError(f"{entry} is not a caption file that can be read. Give CSV or JSON, or a folder.")
             if len(entries) > 1 and entry.name.startswith(("instances_", "person_keypoints_")):
                 continue  # COCO's largest files, which have no captions
-            text, remarks = decode_text(entry.read()), Remarks()
+            text, remarks = decode_text(entry.read(TEXT_BYTES)), Remarks()
             reader = read_annotations if text.lstrip()[:1] in ("{", "[") or entry.suffix == ".json" else read_table
             kind, listings = reader(text, entry, columns, remarks)
             files.append(_CaptionFile(entry, kind, list(listings), remarks))

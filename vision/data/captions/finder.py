@@ -4,7 +4,6 @@ import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import takewhile
 from pathlib import Path
 
 from vision.data.captions.record import PICTURE_SUFFIXES
@@ -54,8 +53,8 @@ def _parts(path: str) -> list[str]:
 
 def _fit(folders: list[str], named: list[str], home: list[str]) -> tuple[int, int]:
     """How many of the named folders match from the end, and how near the caption file the image lies."""
-    return _shared(reversed(folders), reversed(named)), _shared(folders, home)
+    return _shared(folders[::-1], named[::-1]), _shared(folders, home)
 
 
-def _shared(first: Iterable[str], second: Iterable[str]) -> int:
-    return len(list(takewhile(bool, (a == b for a, b in zip(first, second, strict=False)))))
+def _shared(first: list[str], second: list[str]) -> int:
+    return len(os.path.commonprefix([first, second]))  # noqa: RUF071 (lists are compared by whole names)

@@ -1,6 +1,5 @@
 """Captions in a small file beside each image, as in WebDataset's shards."""
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
@@ -10,7 +9,7 @@ from vision.data.captions.columns import CAPTION_NAMES, caption_texts
 from vision.data.captions.record import PICTURE_SUFFIXES
 from vision.errors import InputError
 from vision.io.archives import Entry
-from vision.io.text import decode_text
+from vision.io.text import decode_text, parse_json
 
 _TEXT_SUFFIXES = (".txt", ".caption", ".json")
 """In order of preference."""
@@ -23,10 +22,10 @@ class Sample(NamedTuple):
     def captions(self, key: str | None) -> list[str]:
         """Each line of a text file is one. `key` names the field of a JSON file, and then only that counts."""
         for text in sorted(self.texts, key=lambda text: _TEXT_SUFFIXES.index(text.suffix)):
-            with suppress(InputError, ValueError, AttributeError, RecursionError):
+            with suppress(InputError, AttributeError):
                 content = decode_text(text.read())
                 if text.suffix == ".json":
-                    fields = json.loads(content)
+                    fields = parse_json(content, text)
                     return caption_texts(next(filter(None, map(fields.get, [key] if key else CAPTION_NAMES)), None))
                 if content.strip() and not key:
                     return content.split("\n")

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from vision.cache import cache_folder
+from vision.cache import cache_folder, is_whole, seal
 from vision.console import progress
 from vision.errors import InputError
 from vision.io.archives import Entry
@@ -15,7 +15,7 @@ from vision.io.atomic import write_text
 from vision.io.images import read_image
 
 _BLOCK = 1024
-_AT_ONCE = 16
+_AT_ONCE, _BYTES_AT_ONCE = 16, 2**26
 
 
 def survey(entries: Sequence[Entry]) -> Iterator[str | None]:
@@ -24,22 +24,26 @@ def survey(entries: Sequence[Entry]) -> Iterator[str | None]:
         for start in progress(range(0, len(entries), _BLOCK), "Checking images"):
             block = entries[start : start + _BLOCK]
             stamps = repr([(entry, _stamp(entry.file)) for entry in block]).encode(errors="backslashreplace")
-            file, digests = cache_folder("caption-images") / f"{hashlib.sha256(stamps).hexdigest()}.json", []
-            with suppress(OSError, ValueError):
-                digests = json.loads(file.read_bytes())
+            file = cache_folder("caption-images") / f"{hashlib.sha256(stamps).hexdigest()}.json"
+            digests = json.loads(file.read_bytes()) if is_whole(file) else []
             if len(digests) != len(block) or None in digests:  # The fault may have been a passing one.
                 known = digests if len(digests) == len(block) else [None] * len(block)
                 fresh = _digests([entry for entry, digest in zip(block, known, strict=True) if not digest], pool)
                 digests = [digest or next(fresh) for digest in known]
                 with suppress(InputError):
                     write_text(file, json.dumps(digests))
+                    seal(file)
             yield from digests
 
 
 def _digests(entries: Sequence[Entry], pool: ThreadPoolExecutor) -> Iterator[str | None]:
-    for start in range(0, len(entries), _AT_ONCE):
-        # Read in order and in one thread, since a compressed tar can only be read forwards.
-        yield from pool.map(_digest, [_content(entry) for entry in entries[start : start + _AT_ONCE]])
+    contents: list[bytes] = []
+    for entry in entries:  # In order and in one thread, since a compressed tar can only be read forwards.
+        contents.append(_content(entry))
+        if len(contents) == _AT_ONCE or sum(map(len, contents)) > _BYTES_AT_ONCE:
+            yield from pool.map(_digest, contents)
+            contents = []
+    yield from pool.map(_digest, contents)
 
 
 def _content(entry: Entry) -> bytes:

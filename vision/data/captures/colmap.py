@@ -12,12 +12,14 @@ import torch
 
 from vision.data.captures import fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
-from vision.data.captures.finder import child, image_folders, natural_key, visible_entries
+from vision.data.captures.finder import child, image_folders, visible_entries
 from vision.data.captures.record import Capture, CaptureSource
 from vision.errors import InputError
 from vision.geometry.lens import distortion_from
 from vision.geometry.poses import pose_from_quaternion
+from vision.io.names import natural_key
 from vision.io.text import read_text
+from vision.limits import VIEWS
 
 FORMAT = "colmap"
 _MODEL_FOLDERS = ("sparse", "colmap/sparse", "dense/sparse", "dense/0/sparse")
@@ -98,6 +100,7 @@ def listed_frames(folder: Path) -> list[ListedFrame]:
         if image.camera_id not in cameras:
             raise InputError(f"{images_file}: {image.name} uses camera {image.camera_id}, which {cameras_file} lacks.")
         frames.append(_listed_frame(image, cameras[image.camera_id]))
+        VIEWS.check(len(frames), images_file)
     return sorted(frames, key=lambda frame: natural_key(frame.name))
 
 
@@ -149,13 +152,18 @@ def _unpack(path: Path, file: BinaryIO, layout: str) -> tuple[Any, ...]:
     return struct.unpack(layout, data)
 
 
+def _count(path: Path, file: BinaryIO) -> int:
+    VIEWS.check(count := _unpack(path, file, "<Q")[0], path)
+    return int(count)
+
+
 def _cut_short(path: Path) -> InputError:
     return InputError(f"{path} ends too early: it was cut short, or is not COLMAP's. Copy or export it again.")
 
 
 def _binary_cameras(path: Path) -> Iterator[tuple[int, _Camera]]:
     with path.open("rb") as file:
-        for _ in range(_unpack(path, file, "<Q")[0]):
+        for _ in range(_count(path, file)):
             camera_id, model_id, width, height = _unpack(path, file, "<IiQQ")
             model = _model(path, model_id)
             parameters = _unpack(path, file, f"<{model.focal_lengths + 2 + model.coefficients}d")
@@ -165,7 +173,7 @@ def _binary_cameras(path: Path) -> Iterator[tuple[int, _Camera]]:
 def _binary_images(path: Path) -> Iterator[_Image]:
     file_size = path.stat().st_size
     with path.open("rb") as file:
-        for _ in range(_unpack(path, file, "<Q")[0]):
+        for _ in range(_count(path, file)):
             _, *pose, camera_id = _unpack(path, file, "<I7dI")
             name, ended, rest = file.read(_MAX_NAME_BYTES).partition(b"\0")
             if not ended:

@@ -40,11 +40,6 @@ def downscale_factor(folder: Path) -> int:
     return int(match[1]) if match and match[1] and not match[2] else 1
 
 
-def natural_key(name: str) -> list[str | int]:
-    """Sorts `frame_2` before `frame_10`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,30})", name.casefold()))]
-
-
 def listed_path(name: str) -> PurePosixPath:
     return PurePosixPath(name.replace("\\", "/"))
 

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from vision.data.captures import colmap, fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
-from vision.data.captures.finder import child, image_folders, listed_path, natural_key, visible_entries
+from vision.data.captures.finder import child, image_folders, listed_path, visible_entries
 from vision.data.captures.record import Capture, CaptureSource
 from vision.errors import InputError, first_line
 from vision.io.images import IMAGE_SUFFIXES
+from vision.io.names import natural_key
+from vision.limits import VIEWS
 
 FORMAT = "llff"
 _POSE_FILE = "poses_bounds.npy"
@@ -44,7 +46,9 @@ def read(path: Path) -> Capture:
 
 def _read_rows(path: Path) -> NDArray[np.float64]:
     try:
-        rows = np.array(np.load(path, allow_pickle=False, mmap_mode="r"), dtype=np.float64)
+        mapped = np.lib.format.open_memmap(path, "r")
+        VIEWS.check(mapped.size / 17, path)
+        rows = np.array(mapped, dtype=np.float64)
     except (ValueError, OSError, EOFError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         raise InputError(f"{path} is not a NumPy array of numbers ({first_line(error)}). Copy it again.") from error
     if rows.ndim != 2 or rows.shape[1] != 17:

@@ -12,13 +12,14 @@ from vision.data.captures.finder import FileFinder, child, visible_entries
 from vision.data.captures.record import Capture, CaptureSource, Frame, Intrinsics, Split, StoredPixels
 from vision.errors import InputError, name_some
 from vision.geometry.lens import distortion_from
-from vision.io.text import read_json, read_text
-from vision.io.video import VideoReader
+from vision.io.text import read_json, read_start
+from vision.io.video import VIDEO_SUFFIXES, VideoReader
+from vision.limits import VIEWS
 
 FORMAT = "fsm"
 USUAL_NAME = "opencv_cameras.json"
 _SUFFIXES = (".json", ".jsonl")
-_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v")
+
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +60,7 @@ def read_entries(path: Path) -> tuple[dict[str, Any], list[Any]]:
     content = {"frames": content} if isinstance(content, list) else content
     if not isinstance(content, dict) or not isinstance(content.get("frames"), list):
         raise InputError(f'{path} has no list of "frames". See docs/captures.md for the format.')
+    VIEWS.check(len(content["frames"]), path)
     return content, content["frames"]
 
 
@@ -116,7 +118,7 @@ def _planned_splits(plan: Mapping[str, Any] | None, count: int) -> tuple[dict[in
 
 
 def _video_frames(manifest: Path, video_name: str, indices: list[int]) -> list[FoundImage | Unusable]:
-    finder = FileFinder(_nearby_roots(manifest), _VIDEO_SUFFIXES)
+    finder = FileFinder(_nearby_roots(manifest), VIDEO_SUFFIXES)
     if (video := finder.find([video_name])[0]) is None:
         raise InputError(
             f"{manifest}: its video is missing. Tried {name_some(finder.tried(video_name), 8)}. "
@@ -143,7 +145,7 @@ def _nearby_roots(file: Path) -> list[Path]:
 
 def _head(path: Path) -> str:
     try:
-        return read_text(path, 65536) if path.suffix.lower() in _SUFFIXES and path.is_file() else ""
+        return read_start(path, 65536) if path.suffix.lower() in _SUFFIXES and path.is_file() else ""
     except InputError:
         return ""
 

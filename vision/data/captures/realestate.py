@@ -12,7 +12,8 @@ from vision.data.captures.finder import visible_entries
 from vision.data.captures.record import Capture, CaptureSource, StoredPixels
 from vision.errors import InputError
 from vision.io.tensors import load_torch_file
-from vision.io.text import read_json, read_text
+from vision.io.text import read_json, read_start, read_text
+from vision.limits import VIEWS
 
 TEXT_FORMAT, SHARD_FORMAT = "realestate10k", "pixelsplat"
 _ROW_LENGTH = 19
@@ -31,7 +32,9 @@ def text_sources(path: Path) -> list[CaptureSource]:
 
 def read_clip(path: Path) -> Capture:
     listed: list[ListedFrame] = []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    lines = read_text(path).split("\n")
+    VIEWS.check(sum(map(bool, lines)) - 1, path)
+    for number, line in enumerate(lines, start=1):
         values = _values(line)
         if not values or line.lstrip().startswith("#") or (not listed and not _NUMBER.fullmatch(values[0])):
             continue  # Blank lines, and the video's address above the rows
@@ -63,6 +66,7 @@ def read_shard_scene(shard: Path, key: str) -> Capture:
     if (scene := _shard(shard).get(key)) is None:
         raise InputError(f"{shard} has no scene {key}, though index.json says so. Remove or rebuild index.json.")
     with fields.reading(shard, f"scene {key}"):
+        VIEWS.check(len(scene["cameras"]), shard)
         rows, encoded = scene["cameras"].tolist(), [image.numpy().tobytes() for image in scene["images"]]
         times = [float(time) for time in scene["timestamps"]] if "timestamps" in scene else [None] * len(rows)
         if not len(rows) == len(encoded) == len(times):
@@ -91,7 +95,7 @@ def _is_pose_file(path: Path) -> bool:
     if path.suffix.lower() != ".txt" or not path.is_file():
         return False
     try:
-        rows = map(_values, read_text(path, 4096).split("\n"))
+        rows = map(_values, read_start(path, 4096).split("\n"))
     except InputError:
         return False
     return any(len(row) == _ROW_LENGTH and all(map(_NUMBER.fullmatch, row)) for row in rows)

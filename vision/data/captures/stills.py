@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 
 from vision.console import progress
-from vision.data.captures.finder import natural_key, visible_entries
+from vision.data.captures.finder import visible_entries
 from vision.errors import InputError, name_some
 from vision.geometry.cameras import limit_long_side
 from vision.io.footage import Picture
 from vision.io.images import IMAGE_SUFFIXES, Pixels, read_image
+from vision.io.names import natural_key
 from vision.io.video_footage import VideoFile
 
 MOST_STILLS = 100

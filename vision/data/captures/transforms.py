@@ -10,12 +10,13 @@ import torch
 
 from vision.data.captures import fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
-from vision.data.captures.finder import child, listed_path, natural_key
+from vision.data.captures.finder import child, listed_path
 from vision.data.captures.manifest import read_entries
 from vision.data.captures.record import Capture, CaptureSource, Intrinsics, Split
 from vision.geometry.lens import Distortion, distortion_from
 from vision.geometry.poses import flip_axes
-from vision.io.text import read_text
+from vision.io.names import natural_key
+from vision.io.text import read_start
 
 FORMAT = "transforms"
 _PERSPECTIVE_MODELS = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL", "PERSPECTIVE")
@@ -24,7 +25,7 @@ _PERSPECTIVE_MODELS = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RA
 def sources(path: Path) -> list[CaptureSource]:
     if path.is_file():
         is_ours = path.suffix.lower() == ".json" and (
-            path.name.lower().startswith("transforms") or '"transform_matrix"' in read_text(path, 65536)
+            path.name.lower().startswith("transforms") or '"transform_matrix"' in read_start(path, 65536)
         )
         return [CaptureSource(path, FORMAT, partial(read, {None: path}))] if is_ours else []
     for folder in filter(None, (path, child(path, "nerfstudio"))):

@@ -9,20 +9,18 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from filelock import FileLock
-
-from vision.cache import cache_folder
+from vision.cache import cache_folder, is_whole, locked, seal
 from vision.data.captures import manifest
 from vision.data.captures.discovery import NoPosesError, load_capture
 from vision.data.captures.finder import visible_entries
 from vision.data.captures.record import Capture
 from vision.data.captures.stills import Still, choose_stills, photographs_in
 from vision.errors import InputError, name_some
-from vision.io.atomic import atomic_folder
+from vision.io.atomic import atomic_folder, remove
 from vision.io.images import encode_png
+from vision.io.video import VIDEO_SUFFIXES
 
 logger = logging.getLogger(__name__)
-_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".mpg", ".mpeg", ".wmv", ".3gp")
 _FEWEST, _MOST_THUMBNAILS = 3, 4
 
 
@@ -36,23 +34,28 @@ def load_or_pose(path: str | os.PathLike[str], format: str | None = None) -> Cap
     files = photographs_in(source) if source.is_dir() else [source]
     stamps = repr([(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
     folder = cache_folder("poses") / hashlib.sha256(stamps.encode(errors="backslashreplace")).hexdigest()[:32]
-    if not folder.exists():
+    if not _is_posed(folder):
         if find_spec("pycolmap") is None:
             raise InputError(
                 f"{source} has no camera poses. To have them found, install pycolmap: pip install pycolmap"
             )
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
+        with locked(folder):
+            if not _is_posed(folder):
+                remove(folder)
                 _pose(source, folder)
     capture = manifest.read(folder / manifest.USUAL_NAME)
     remarks = manifest.read_entries(folder / manifest.USUAL_NAME)[0].get("warnings", [])
     return replace(capture, path=source, warnings=(*remarks, *capture.warnings))
 
 
+def _is_posed(folder: Path) -> bool:
+    return all(map(is_whole, [folder / manifest.USUAL_NAME, *folder.glob("*.png")]))
+
+
 def _footage_at(path: Path) -> Path | None:
     """A few pictures beside a video are taken for its thumbnails."""
     files = visible_entries(path) if path.is_dir() else [path]
-    videos = [file for file in files if file.suffix.lower() in _VIDEO_SUFFIXES]
+    videos = [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
     if path.is_dir() and len(photographs_in(path)) > (_MOST_THUMBNAILS if videos else 0):
         return path
     if len(videos) > 1:
@@ -84,6 +87,8 @@ def _pose(source: Path, folder: Path) -> None:
         (filling / manifest.USUAL_NAME).write_text(
             json.dumps({"dynamic": False, "frames": frames, "warnings": warnings})
         )
+        for name in (*names, manifest.USUAL_NAME):
+            seal(filling / name)
 
 
 def _judged(lost: Sequence[Still], total: int, source: Path) -> list[str]:

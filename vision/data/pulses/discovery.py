@@ -1,16 +1,17 @@
 """Finding the videos under a path, and choosing among their subjects."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from vision.data.pulses import matlab, published
-from vision.data.pulses.own import VIDEO_SUFFIXES, physrecorder, plain_video
+from vision.data.pulses.own import physrecorder, plain_video
 from vision.data.pulses.record import PulseVideo
 from vision.errors import InputError
 from vision.io.images import IMAGE_SUFFIXES
+from vision.io.names import natural_key
+from vision.io.video import VIDEO_SUFFIXES
 
 _READERS = (published.ubfc_rppg, published.ubfc_phys, published.pure, published.ibvp, matlab.mmpd, matlab.scamps)
 
@@ -30,7 +31,7 @@ def find_videos(path: str | os.PathLike[str]) -> list[PulseVideo]:
 
 def choose_subjects(videos: Sequence[PulseVideo], span: tuple[float, float]) -> list[PulseVideo]:
     """Those whose subject lies between two fractions of the sorted subjects, as the rPPG-Toolbox splits a set."""
-    subjects = sorted({video.subject for video in videos}, key=_natural)
+    subjects = sorted({video.subject for video in videos}, key=lambda subject: (natural_key(subject), subject))
     chosen = set(subjects[subject_range(len(subjects), span)])
     return [video for video in videos if video.subject in chosen]
 
@@ -57,9 +58,5 @@ def _search(path: Path, root: Path, visited: set[Path]) -> Iterator[PulseVideo]:
         if images and (video := physrecorder(path, root.name if in_recording or not parts else parts[0])):
             yield video
             return
-        for entry in sorted(entries, key=lambda entry: _natural(entry.name)):
+        for entry in sorted(entries, key=lambda entry: natural_key(entry.name)):
             yield from _search(entry, root, visited)
-
-
-def _natural(name: str) -> list[str | int]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]

@@ -1,5 +1,6 @@
 """MMPD and SCAMPS, which keep each video and its labels in one MATLAB file."""
 
+import math
 import re
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 from vision.data.pulses.record import Labels, PulseVideo, Trace
 from vision.errors import InputError, first_line
 from vision.io.footage import Footage, FrameArray
+from vision.limits import ARRAY_BYTES
 
 _FPS = 30
+_VALUE_BYTES = {"uint8": 1, "uint16": 2, "single": 4}
 
 
 def mmpd(path: Path) -> PulseVideo | None:
@@ -55,14 +58,19 @@ def _footage(path: Path, name: str) -> Footage:
 def _variables(path: Path, *names: str) -> list[NDArray[Any]]:
     """With their axes in MATLAB's order. Version 7.3 is HDF5, which lists them backwards."""
     import h5py
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
 
     try:
         if h5py.is_hdf5(path):
             with h5py.File(path, "r") as file:
+                ARRAY_BYTES.check(sum(file[name].nbytes for name in names if name in file), path)
                 found = {name: file[name][()].T for name in names if name in file}
         else:
+            for name, shape, kind in whosmat(path):
+                ARRAY_BYTES.check((name in names) * math.prod(shape) * _VALUE_BYTES.get(kind, 8), path)
             found = loadmat(path, variable_names=names)
+    except (InputError, MemoryError):
+        raise
     except Exception as error:  # A damaged file can fail in any way.
         raise InputError(f"{path} is damaged, or is no MATLAB file ({first_line(error)}). Copy it again.") from error
     for name in names:

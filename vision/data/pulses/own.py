@@ -16,9 +16,9 @@ from vision.io.folder_footage import TIMESTAMP_FILE, FrameFolder
 from vision.io.footage import Footage, TimedFrame
 from vision.io.opening import open_footage
 from vision.io.tables import read_table
-from vision.io.text import read_text
+from vision.io.text import read_start
+from vision.io.video import VIDEO_SUFFIXES
 
-VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _SENSOR_FILE = "BVP.csv"
 
@@ -52,7 +52,7 @@ def _may_be_trace(path: Path) -> bool:
     """Notes in a `.txt` file have no run of lines that begin with a number."""
     if not path.is_file() or path.name == TIMESTAMP_FILE or is_result(path):
         return False
-    return path.suffix.lower() != ".txt" or len(re.findall(r"^\W*\d", read_text(path, 8000), re.MULTILINE)) > 10
+    return path.suffix.lower() != ".txt" or len(re.findall(r"^\W*\d", read_start(path, 8000), re.MULTILINE)) > 10
 
 
 def _table_labels(path: Path) -> Labels:

@@ -12,7 +12,7 @@ from vision.data.pulses.record import Trace
 from vision.errors import InputError, name_some
 from vision.geometry.quads import Floats
 from vision.io.tables import Row, Table, parse_number, read_table
-from vision.io.text import read_text
+from vision.io.text import read_start
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def read_trace(path: Path) -> Trace:
 
 def is_result(path: Path) -> bool:
     """Whether a table is one that `rppg` wrote from a video, which must never pass for a sensor's."""
-    return not set(read_text(path, 400).partition("\n")[0].split(",")).isdisjoint(_RESULT_COLUMNS)
+    return not set(read_start(path, 400).partition("\n")[0].split(",")).isdisjoint(_RESULT_COLUMNS)
 
 
 def in_seconds(path: Path, times: Floats) -> Floats:

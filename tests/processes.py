@@ -1,0 +1,115 @@
+"""Commands in processes of their own, which can be killed, limited and joined as ranks."""
+
+import contextlib
+import json
+import multiprocessing
+import multiprocessing.forkserver
+import os
+import pkgutil
+import socket
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from safetensors.torch import load_file
+
+from tests.conftest import ROOT
+from vision.runs import RunFolder
+
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+SMOKE = {
+    "fsm": ("fsm", "--preset=smoke"),
+    "rppg": ("rppg", "--preset=smoke"),
+    "distill": ("distill", "--preset=smoke"),
+    "mdm-plus": ("distill", "--preset=mdm-plus", "--preset=smoke"),
+}
+TIMEOUT_S = 240
+
+
+class Ending(NamedTuple):
+    status: int
+    text: str
+
+
+@cache
+def _server():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.warm", __name__])
+    with contextlib.chdir(ROOT):
+        multiprocessing.forkserver.ensure_running()
+    return context
+
+
+class Job:
+    """`before` runs first in the new process. It must be a function of a module, or a `partial` of one."""
+
+    def __init__(self, *arguments, main="vision.fit:main", before=None, environment=None):
+        self._pipe, theirs = multiprocessing.Pipe(duplex=False)
+        settings = main, list(map(str, arguments)), before, os.environ | LOOPBACK | (environment or {}), theirs
+        self._process = _server().Process(target=_run, args=settings)
+        self._process.start()
+        theirs.close()
+
+    def wait(self):
+        text = b""
+        while self._pipe.poll(TIMEOUT_S) and (part := os.read(self._pipe.fileno(), 2**16)):
+            text += part
+        self._process.join(10)
+        if hung := self._process.is_alive():
+            self._process.kill()
+        assert not hung, text.decode()
+        return Ending(self._process.exitcode, text.decode(errors="replace"))
+
+
+def _run(main, arguments, before, environment, pipe):
+    from vision.training import launch
+
+    for stream in (1, 2):
+        os.dup2(pipe.fileno(), stream)
+    torch.set_num_threads(1)  # Renews PyTorch's pool after the fork, before two of its threads could race to.
+    os.environ.clear()
+    os.environ.update(environment)
+    launch.write_report = lambda run, *_: launch.write_text(run.report, "")  # Plotting takes longer than these runs.
+    if before:
+        before()
+    sys.exit(pkgutil.resolve_name(main)(arguments))
+
+
+def succeed(*arguments, **options):
+    status, text = Job(*arguments, **options).wait()
+    assert status == 0, text
+    return text
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def two_nodes(*arguments, before=(None, None)):
+    """As two machines would be started by hand."""
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    return [
+        Job(*arguments, "--trainer.num_nodes=2", before=hook, environment=shared | {"NODE_RANK": str(node)})
+        for node, hook in enumerate(before)
+    ]
+
+
+def trained_values(checkpoint):
+    """All that training has changed, as one vector."""
+    state = torch.load(checkpoint)["state_dict"]
+    return torch.cat([state[name].flatten().float() for name in sorted(state)])
+
+
+def metrics(folder):
+    return json.loads(RunFolder(Path(folder)).metrics.read_text())
+
+
+def assert_same_run(folder, unbroken):
+    ours, theirs = RunFolder(folder), RunFolder(unbroken)
+    torch.testing.assert_close(load_file(ours.weights), load_file(theirs.weights), rtol=0, atol=0)
+    assert torch.equal(trained_values(ours.checkpoint), trained_values(theirs.checkpoint))
+    assert metrics(folder) == metrics(unbroken)
+    assert not list(folder.rglob("*.partial"))

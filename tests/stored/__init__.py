@@ -1,0 +1,57 @@
+"""Files as released versions wrote them, from generated data. An archive here is never changed or removed.
+
+When a format's version rises, `python -m tests.stored.write N` adds `vN.tar.xz`.
+"""
+
+import tarfile
+from pathlib import Path
+
+import torch
+
+import distill
+import fsm
+from fsm.gaussians.splat_file import SplatFile
+from rppg.network.weights import load_network
+
+FOLDER = Path(__file__).parent
+VERSIONS = sorted(int(file.name[1:].partition(".")[0]) for file in FOLDER.glob("v*.tar.xz"))
+
+
+def unpacked(version, folder):
+    with tarfile.open(FOLDER / f"v{version}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def _picture(drawable):
+    return torch.from_numpy(drawable.render(drawable.camera_path("spiral", frames=3)[1]).image) / 255
+
+
+def _continued(folder):
+    scene = fsm.Scene.load(folder / "stream", device="cpu")
+    scene.extend(folder / "capture")
+    return _picture(scene)
+
+
+def _wave(folder):
+    frames = torch.arange(3 * 9 * 72 * 72).square().remainder(251).view(1, 3, 9, 72, 72).float()
+    return load_network(folder / "rppg/weights.safetensors")(frames)
+
+
+def _pairs(folder):
+    pairs = distill.load(folder / "distill")
+    return torch.cat([pairs.rgb().mean(dim=(2, 3)), pairs.texts @ pairs.embed(pairs.captions).T / 10], dim=1)
+
+
+RESULTS = {
+    "weights of fsm": lambda folder: _picture(
+        fsm.reconstruct(folder / "capture", weights=folder / "fsm", device="cpu")
+    ),
+    "weights of rppg": _wave,
+    "distilled set": _pairs,
+    "scene": lambda folder: _picture(fsm.Scene.load(folder / "scene", device="cpu")),
+    "scene with gaussians": lambda folder: _picture(fsm.Scene.load(folder / "gaussians", device="cpu")),
+    "open stream": _continued,
+    "ply": lambda folder: _picture(SplatFile(folder / "scene.ply", torch.device("cpu"))),
+}
+"""What each file gives. The archive holds these as they were when it was written."""

@@ -1,0 +1,70 @@
+"""Write the archive of a new format version: python -m tests.stored.write N"""
+
+import contextlib
+import shutil
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+
+import fsm
+from fsm.network import save_weights
+from tests import captures
+from tests.fsm.conftest import tiny_network, untrained_guided
+from tests.stored import FOLDER, RESULTS
+from vision.fit import main
+
+RUNS = {
+    "fsm": ["--model.network.decoder=lvsm", "--model.optimizer.lr=0.2"],
+    "rppg": ["--trainer.limit_val_batches=0"],
+    "distill": [],
+}
+
+
+def write_runs():
+    for task, flags in RUNS.items():
+        assert main([task, "--preset=smoke", *flags, "--trainer.max_steps=2", f"--out={task}"]) == 0
+        for name in ("logs", "pictures"):
+            shutil.rmtree(Path(task, name), ignore_errors=True)
+        for name in ("report.html", "checkpoints/previous.ckpt"):
+            Path(task, name).unlink(missing_ok=True)
+
+
+def write_scenes():
+    truth = captures.generate(6, (16, 16), moving=True)
+    captures.manifest(truth, Path("capture"), times=range(6))
+    guided = untrained_guided()
+    for weights in guided.decoder.parameters():  # A short cycle of values, which compresses to nothing
+        weights.data = weights.data.flatten()[torch.arange(weights.numel()) % 61].view_as(weights)
+    save_weights(guided, Path("guided.safetensors"))
+    save_weights(tiny_network(causal=True, chunk_views=3), Path("causal.safetensors"))
+    fsm.reconstruct("capture", weights="guided.safetensors").save("scene")
+    scene = fsm.reconstruct("capture", weights="guided.safetensors", gaussians=True, steps=30)
+    scene.save("gaussians")
+    for name in ("scene.ply", "scene.splat"):
+        scene.export(name)
+    first = captures.manifest(captures.Truth(truth.images[:4], truth.poses[:4], truth.intrinsics), Path("a"), range(4))
+    fsm.reconstruct(first, weights="causal.safetensors").save("stream")  # One view waits for its chunk to fill.
+    shutil.rmtree("a")
+    for name in ("guided.safetensors", "causal.safetensors"):
+        Path(name).unlink()
+
+
+def anonymous(member):
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+if __name__ == "__main__":
+    with (
+        tarfile.open(FOLDER / f"v{int(sys.argv[1])}.tar.xz", "x:xz") as archive,
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.chdir(scratch),
+    ):
+        write_runs()
+        write_scenes()
+        with torch.no_grad():
+            save_file({name: result(Path()).contiguous() for name, result in RESULTS.items()}, "results.safetensors")
+        archive.add(".", filter=anonymous)

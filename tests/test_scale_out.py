@@ -1,0 +1,227 @@
+"""Two CPU processes over loopback, started in each way that a cluster starts them."""
+
+import os
+import signal
+import subprocess
+import sys
+from functools import cache, partial
+
+import pytest
+import torch
+from pytorch_lightning import Trainer
+from torch.distributed.tensor import DTensor
+
+from fsm.network import load_weights
+from fsm.training import FsmModule, NetworkConfig, ViewSampling, scene_data
+from tests.fsm.conftest import TINY
+from tests.processes import LOOPBACK, SMOKE, TIMEOUT_S, Job, free_port, metrics, succeed, trained_values, two_nodes
+from vision.fit import main
+from vision.presets import preset_file
+from vision.runs import RunFolder
+from vision.tasks import TASKS
+from vision.training.cli import TaskCLI
+from vision.training.optimization import GuardedSchedule
+from vision.training.report import read_curves
+from vision.training.sampling import TrainingDraws
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_cache")]
+
+AS_THE_PAPER = ("--model.muon=false", "--model.activation_checkpointing=true", "--model.network.elastic.state=shared")
+COMMANDS = SMOKE | {
+    "distill": (*SMOKE["distill"], "--data.validation_students=3", "--model.update.pairs_per_step=5"),
+    "lvsm": (*SMOKE["fsm"], *AS_THE_PAPER, "--model.network.decoder=lvsm", "--model.optimizer.clip_norm=0.01"),
+}
+HALF_BATCHES = {"fsm": 1, "lvsm": 1, "rppg": 1, "distill": 8, "mdm-plus": 8}
+
+
+def half(name):
+    return *COMMANDS[name], f"--data.batch_size={HALF_BATCHES[name]}"
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    """One process with the whole batch."""
+
+    @cache
+    def run(name):
+        folder = tmp_path_factory.mktemp(name)
+        succeed(*COMMANDS[name], f"--data.batch_size={2 * HALF_BATCHES[name]}", "--out", folder)
+        return folder
+
+    return run
+
+
+def assert_matches(folder, wanted):
+    ours, theirs = RunFolder(folder), RunFolder(wanted)
+    # Adam turns rounding into whole steps where a gradient is zero, so single weights cannot be compared.
+    last_steps = (trained_values(theirs.checkpoint) - trained_values(theirs.previous_checkpoint)).norm()
+    assert (trained_values(ours.checkpoint) - trained_values(theirs.checkpoint)).norm() < 0.3 * last_steps
+    curves, their_curves = read_curves(ours), read_curves(theirs)
+    for name, curve in their_curves.items():
+        assert curves[name] == pytest.approx(curve, rel=0.02, abs=1e-3), name
+    assert curves["train/loss"][1] == pytest.approx(their_curves["train/loss"][1], rel=1e-5)
+    baselines = {name: score for name, score in metrics(wanted).items() if "baseline" in name}
+    assert {name: metrics(folder)[name] for name in baselines} == pytest.approx(baselines)
+
+
+def watch(folder):
+    """Print the numbers of the samples that are drawn, and the files that are opened for writing in `folder`."""
+    draw = TrainingDraws.__getitem__
+    TrainingDraws.__getitem__ = lambda self, number: print(f"\ndrew {number}", flush=True) or draw(self, number)
+
+    def audit(event, details):
+        if event == "open" and str(details[0]).startswith(str(folder)) and details[2] & (os.O_WRONLY | os.O_RDWR):
+            print("\nwrote", flush=True)
+
+    sys.addaudithook(audit)
+
+
+def drawn(text):
+    return {int(line.split()[1]) for line in text.splitlines() if line.startswith("drew ")}
+
+
+@pytest.mark.parametrize("name", SMOKE)
+def test_two_nodes_see_different_data_and_match_one_process_and_one_writes(name, alone, tmp_path):
+    jobs = two_nodes(*half(name), "--out", tmp_path, before=[partial(watch, tmp_path)] * 2)
+    first, second = (job.wait() for job in jobs)
+    assert (first.status, second.status) == (0, 0), first.text + second.text
+    assert drawn(first.text).isdisjoint(drawn(second.text))
+    assert drawn(first.text) | drawn(second.text) >= set(
+        range(2 * HALF_BATCHES[name] * metrics(tmp_path)["global_step"])
+    )
+    assert ("\nwrote" in first.text, "\nwrote" in second.text) == (True, False)
+    assert_matches(tmp_path, alone(name))
+
+
+def srun(*arguments, **options):
+    job = {"SLURM_JOB_ID": "1", "SLURM_JOB_NAME": "fit", "SLURM_NODELIST": "127.0.0.1", "MASTER_PORT": free_port()}
+    job |= {"SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "1", "SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NUM_NODES": "2"}
+    ranks = ({"SLURM_PROCID": node, "SLURM_NODEID": node, "SLURM_LOCALID": "0"} for node in "01")
+    return [each.wait() for each in [Job(*arguments, environment=job | rank, **options) for rank in ranks]]
+
+
+def stop_at(step, expect_shards=False):
+    before_step = GuardedSchedule.on_before_optimizer_step
+
+    def hook(self, trainer, module, optimizer):
+        for weights in module.parameters() if expect_shards else ():
+            assert isinstance(weights.grad, DTensor)
+            assert len(weights.grad.to_local()) <= (len(weights) + 1) // 2
+        if trainer.global_step == step - 1 and trainer.global_rank == 1:
+            signal.raise_signal(signal.SIGTERM)
+        before_step(self, trainer, module, optimizer)
+
+    GuardedSchedule.on_before_optimizer_step = hook
+
+
+def test_a_sharded_slurm_job_stops_and_resumes_and_one_process_can_take_it_over(alone, tmp_path):
+    command = (*half("lvsm"), "--trainer.strategy=fsdp2", "--out", tmp_path, "--resume")
+    for step in (2, 5):
+        endings = srun(*command, before=partial(stop_at, step, expect_shards=True))
+        assert [status for status, _ in endings] == [143, 143], endings[0].text
+        assert f"Stopped at step {step}" in endings[0].text
+    saved = torch.load(RunFolder(tmp_path).checkpoint)["state_dict"]
+    torch.testing.assert_close(load_weights(tmp_path).state_dict(prefix="network."), saved, rtol=0, atol=0)
+    assert "--trainer.num_nodes 1" in Job("fsm", "--out", tmp_path, "--resume").wait().text
+    succeed(*command, "--trainer.strategy=auto", "--trainer.num_nodes=1", "--data.batch_size=2")
+    assert_matches(tmp_path, alone("lvsm"))
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "fsdp2"])
+def test_the_lrm_decoder_trains_on_two_ranks_in_bfloat16_across_its_warm_up(strategy, tmp_path):
+    flags = ("--preset=lrm", *half("lvsm"), "--model.network.decoder=lrm", "--model.distance_steps=1")
+    flags = ("fsm", *(flag for flag in flags if flag != "fsm"), "--trainer.precision=bf16-mixed", "--out", tmp_path)
+    endings = srun(*flags, f"--trainer.strategy={strategy}", "--trainer.max_steps=3")
+    assert [status for status, _ in endings] == [0, 0], endings[0].text
+    assert (metrics(tmp_path)["global_step"], metrics(tmp_path)["skipped_steps"]) == (3, 0)
+
+
+def launch(*command, **options):
+    environment = os.environ | LOOPBACK | {"OMP_NUM_THREADS": "1"}
+    return subprocess.Popen([sys.executable, "-m", *command], env=environment, **options)
+
+
+def test_lightning_starts_the_ranks_into_one_new_folder(alone, tmp_path):
+    with launch("vision.fit", *half("fsm"), "--trainer.devices=2", cwd=tmp_path) as process:
+        assert process.wait(TIMEOUT_S) == 0
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert_matches(folder, alone("fsm"))
+
+
+def test_torchrun_needs_no_flags_for_the_trainer(alone, tmp_path):
+    torchrun = (
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    )
+    with launch(*torchrun, "-m", "vision.fit", *half("distill"), f"--out={tmp_path}") as process:
+        assert process.wait(TIMEOUT_S) == 0
+    assert_matches(tmp_path, alone("distill"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "ranks", "cause"),
+    [
+        (["--trainer.num_nodes=2"], 0, "Name the run folder"),
+        ([], 2, "Name the run folder"),
+        (["--out=run", "--trainer.devices=1"], 2, "2 processes were started"),
+        (["--out=run", "--trainer.devices=2", "--trainer.strategy=ddp_spawn"], 0, "auto, ddp or fsdp2"),
+    ],
+)
+def test_ranks_that_would_not_work_together_are_refused(flags, ranks, cause, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", str(ranks))
+    monkeypatch.setenv("SLURM_STEP_NUM_NODES", "1")
+    status, _, err = run(main, *SMOKE["fsm"], *flags)
+    assert (status, cause in err, list(tmp_path.iterdir())) == (2, True, []), err
+
+
+@pytest.mark.parametrize(("name", "cause"), [("fsm", "Muon needs whole matrices"), ("rppg", "Only FSM")])
+def test_what_cannot_be_sharded_says_so(name, cause, tmp_path):
+    status, text = Job(*SMOKE[name], "--trainer.strategy=fsdp2", "--out", tmp_path).wait()
+    assert (status, cause in text) == (2, True), text
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_paper_presets_are_set_for_a_cluster(task):
+    settings = TaskCLI(task, TASKS[task], [preset_file(task, name) for name in ("default", "paper")], []).config
+    assert settings.trainer.precision == "bf16-mixed"
+    assert settings.model.chunk_size if task == "distill" else settings.model.activation_checkpointing
+    assert (settings.trainer.strategy == "fsdp2") == (task == "fsm")
+
+
+def own_trainer(arguments):
+    accelerator, out = arguments
+    network, quiet = NetworkConfig(**TINY), {"logger": False, "enable_checkpointing": False}
+    module = FsmModule(network, activation_checkpointing=True)
+    trainer = Trainer(
+        accelerator=accelerator, devices=1, strategy="fsdp2", precision="bf16-mixed", max_steps=2, **quiet
+    )
+    data = scene_data(network, views=ViewSampling(4, 2), validation_samples=1, batch_size=1)
+    trainer.validate(module, datamodule=data)
+    trainer.fit(module, datamodule=data)
+    module.export(out)
+    return int(not trainer.callback_metrics["train/gradient_norm"] > 0)
+
+
+@pytest.mark.parametrize("accelerator", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_trainer_of_ones_own_can_shard(accelerator, tmp_path):
+    succeed(accelerator, tmp_path / "a.safetensors", main=f"{__name__}:own_trainer")
+    assert load_weights(tmp_path / "a.safetensors").config == NetworkConfig(**TINY)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("fsm", "--model.lpips_weight=0", "--data.batch_size=1", "--data.validation_samples=1"),
+        ("rppg", "--data.validation_samples=1"),
+        ("distill", "--data.image_encoder.name=tiny", "--data.text_encoder.name=tiny", "--data.generated_images=400"),
+    ],
+)
+def test_the_paper_presets_take_steps_on_all_gpus(flags, tmp_path):
+    small = ("--model.experts={count: 1, epochs: 2}", "--model.students.epochs=2") * (flags[0] == "distill")
+    common = ("--preset=paper", "--trainer.devices=auto", "--trainer.max_steps=2", f"--out={tmp_path}")
+    subprocess.run([sys.executable, "-m", "vision.fit", *flags, *small, *common], check=True)
+    assert (metrics(tmp_path)["global_step"], metrics(tmp_path)["skipped_steps"]) == (2, 0)

@@ -1,0 +1,62 @@
+"""The Trainer of a launch: the user's settings, and what fills a run folder."""
+
+import os
+from typing import Any
+
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
+
+from vision.errors import InputError, first_line
+from vision.runs import RunFolder
+from vision.training.callbacks import StepProgress, ValidationRecord
+from vision.training.checkpoints import Checkpoints
+from vision.training.cli import TaskCLI
+from vision.training.cluster import started_layout
+from vision.training.sharding import ShardedStrategy
+
+
+def build_trainer(cli: TaskCLI, run: RunFolder, record: ValidationRecord, start_step: int) -> Trainer:
+    chosen = cli.config_init.trainer
+    callbacks: list[Callback] = [
+        *_as_list(chosen.callbacks),
+        record,
+        Checkpoints(run, cli.config.checkpoint_every_n_steps),
+    ]
+    if chosen.enable_progress_bar is not False and not any(isinstance(callback, ProgressBar) for callback in callbacks):
+        callbacks.append(StepProgress())
+    loggers = [
+        # A CSVLogger erases the file it finds, so each launch has its own folder, named for its first step.
+        CSVLogger(run.logs, name="csv", version=f"from_step_{start_step:07d}"),
+        TensorBoardLogger(run.logs, "tensorboard", version="", default_hp_metric=False, purge_step=start_step or None),
+        *_as_list(chosen.logger),
+    ]
+    try:
+        trainer = cli.instantiate_trainer(callbacks=callbacks, logger=loggers, default_root_dir=run.path)
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise InputError(f"The trainer's settings cannot be used here: {first_line(error)}") from error
+    _check_ranks(trainer)
+    return trainer
+
+
+def _check_ranks(trainer: Trainer) -> None:
+    strategy, layout = trainer.strategy, started_layout()
+    relaunches = isinstance(strategy, DDPStrategy) and strategy._start_method == "popen"
+    if not (relaunches or isinstance(strategy, SingleDeviceStrategy | ShardedStrategy)):
+        raise InputError("Set trainer.strategy to auto, ddp or fsdp2. Others would not fill the run folder.")
+    if layout and layout.ranks != trainer.world_size:
+        raise InputError(
+            f"{layout.ranks} processes were started, and the trainer's settings are for {trainer.world_size}. "
+            "Leave out trainer.devices and trainer.num_nodes."
+        )
+    if trainer.num_nodes > 1 and not layout and "MASTER_ADDR" not in os.environ:
+        raise InputError(
+            f"trainer.num_nodes is {trainer.num_nodes}. Start the nodes with torchrun or srun, or set MASTER_ADDR, "
+            "MASTER_PORT and NODE_RANK on each, or pass --trainer.num_nodes 1."
+        )
+
+
+def _as_list(chosen: Any) -> list[Any]:
+    return [] if chosen is None or isinstance(chosen, bool) else chosen if isinstance(chosen, list) else [chosen]
