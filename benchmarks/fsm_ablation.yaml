@@ -1,5 +1,5 @@
 # Continues the shipped weights on longer sequences in which the memory matters more. Run it with and without
-# `--preset no-elastic` to get the two networks that benchmarks/fsm_ablation.py compares.
+# `--preset no-elastic` to get the two networks that fsm_ablation.py compares.
 seed_everything: 1
 model:
   network: {causal: true}

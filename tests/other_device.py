@@ -3,6 +3,8 @@
 It shows that tensors are put in the right place, and nothing about CUDA's kernels, memory or precision.
 """
 
+from functools import partial
+
 import torch
 from pytorch_lightning.accelerators import AcceleratorRegistry, CPUAccelerator
 from torch.utils import _pytree, backend_registration
@@ -10,6 +12,9 @@ from torch.utils import _pytree, backend_registration
 NAME = "elsewhere"
 _MAY_MIX = ("copy_", "_copy_from", "_to_copy", "_has_compatible_shallow_copy_type")
 _INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")
+_ENTRANCES = ("empty.memory_format", "empty_strided", "_copy_from", "eye", "eye.m", "linspace", "triu_indices")
+_ENTRANCES += ("arange", "arange.start", "arange.start_step")
+"""The operations that can make a first tensor there."""
 _libraries = []
 
 
@@ -84,8 +89,11 @@ def install():
     from pytorch_lightning.trainer.connectors.accelerator_connector import _AcceleratorConnector
 
     backend_registration._setup_privateuseone_for_python_backend(NAME, _Backend())
-    _libraries.append(library := torch.library.Library("_", "IMPL"))
-    library.fallback(_on_cpu, "PrivateUse1")
+    _libraries.append(library := torch.library.Library("aten", "IMPL"))
+    for name in _ENTRANCES:
+        packet, _, overload = name.partition(".")
+        operation = getattr(getattr(torch.ops.aten, packet), overload or "default")
+        library.impl(name, partial(_on_cpu, operation), "PrivateUse1")
     torch.__future__.set_swap_module_params_on_conversion(True)
     torch.autograd.set_multithreading_enabled(False)
     AcceleratorRegistry.register(NAME, _Accelerator)

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 from tests import captures, other_device
 from tests.processes import SMOKE, metrics, succeed
@@ -25,6 +26,7 @@ TRAININGS = SMOKE | {
 @pytest.mark.parametrize("name", TRAININGS)
 def test_training_and_resuming(name, tmp_path):
     command = (*TRAININGS[name], f"--trainer.accelerator={other_device.NAME}", "--out", tmp_path, "--resume")
+    command += ("--trainer.inference_mode=false",)  # The simulation cannot make views of weights under it.
     for steps in (1, 2):
         succeed(*command, f"--trainer.max_steps={steps}", environment={"TRIFOCAL_CACHE": str(tmp_path)}, **ELSEWHERE)
     assert (metrics(tmp_path)["global_step"], metrics(tmp_path)["skipped_steps"]) == (2, 0)
@@ -46,6 +48,17 @@ def test_reconstructing_and_rendering(flags, tmp_path):
         pictures.append(read_image(frames / "00000.png").astype(float))
     succeed("evaluate", capture, "--device", device, **options)
     assert np.abs(pictures[0] - pictures[1]).mean() < 0.1 * pictures[0].std()
+
+
+def mix(arguments):
+    there = torch.ones(2, device=other_device.NAME)
+    for mistake in (lambda: there + torch.ones(2), lambda: torch.ones(2)[there.long()], there.numpy):
+        with pytest.raises((RuntimeError, TypeError)):
+            mistake()
+
+
+def test_the_simulation_notices_the_usual_mistakes():
+    succeed(main=f"{__name__}:mix", **ELSEWHERE)
 
 
 def test_measuring(tmp_path):

@@ -49,8 +49,7 @@ def held_out_examples(subjects: range = range(TEST_SUBJECTS)) -> Iterator[Exampl
 def sample_take(bpm: float, reach_deg: float, seed: int, count: int, size: int) -> Take:
     """A strong pulse before a fair camera."""
     darkness = np.random.default_rng(seed).uniform(0.1, 0.6)
-    unrest = float(np.interp(bpm, [45, 60], [0.1, 0.5]))  # Swaying would pass for the cause of a slow pulse.
     conditions = Conditions(
-        bpm, darkness, pulse=0.005, reach_deg=reach_deg, unrest=unrest, flicker=0.3, noise=1.2, jitter=0, plain=True
+        bpm, darkness, pulse=0.005, reach_deg=reach_deg, unrest=0.5, flicker=0.3, noise=1.2, jitter=0, plain=True
     )
     return Take(conditions, seed, seed, count, size)

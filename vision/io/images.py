@@ -69,7 +69,7 @@ def to_rgb(image: Image.Image, *, guess_depth: bool = False) -> Pixels:
         image = Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image.convert("RGB"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def encode_png(pixels: Pixels) -> bytes:

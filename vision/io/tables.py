@@ -5,7 +5,9 @@ import io
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,7 +63,8 @@ def read_table(path: Path) -> Table:
     """Any common separator and decimal mark will do. Blank rows, comments and titles above the header are left out."""
     text = read_text(path)
     try:
-        rows = max((_split(text, separator) for separator in _SEPARATORS), key=_fit)
+        separator = max(_SEPARATORS, key=lambda each: _fit(list(islice(_split(text, each), _SAMPLED_ROWS))))
+        rows = list(_split(text, separator))
     except csv.Error as error:
         raise InputError(f"{path} is not a table of text ({first_line(error)}).") from error
     if (start := _first_data_row(rows)) is None:
@@ -73,10 +76,10 @@ def read_table(path: Path) -> Table:
     return Table(path, [name.lstrip("# ").lower() for name in header[-width:]], body)
 
 
-def _split(text: str, separator: str) -> list[Row]:
+def _split(text: str, separator: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows = (Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-    return [row for row in rows if any(row.cells)]
+    return (row for row in rows if any(row.cells))
 
 
 def _fit(rows: list[Row]) -> tuple[bool, int]:
