@@ -26,7 +26,6 @@ TRAININGS = SMOKE | {
 @pytest.mark.parametrize("name", TRAININGS)
 def test_training_and_resuming(name, tmp_path):
     command = (*TRAININGS[name], f"--trainer.accelerator={other_device.NAME}", "--out", tmp_path, "--resume")
-    command += ("--trainer.inference_mode=false",)  # The simulation cannot make views of weights under it.
     for steps in (1, 2):
         succeed(*command, f"--trainer.max_steps={steps}", environment={"TRIFOCAL_CACHE": str(tmp_path)}, **ELSEWHERE)
     assert (metrics(tmp_path)["global_step"], metrics(tmp_path)["skipped_steps"]) == (2, 0)

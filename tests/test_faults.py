@@ -1,6 +1,7 @@
 """What goes wrong on real machines, for every task. A run that has met a fault ends as one that has not."""
 
 import math
+import multiprocessing
 import os
 import pkgutil
 import re
@@ -20,6 +21,7 @@ from tests import captures
 from tests.distill.conftest import write_pictures
 from tests.processes import SMOKE, Job, assert_same_run, metrics, succeed, two_nodes
 from tests.rppg.conftest import face_models  # noqa: F401
+from vision.fit import main
 from vision.runs import RunFolder
 from vision.tasks import TASKS
 
@@ -83,6 +85,16 @@ def test_ctrl_c_and_sigterm_save_their_step_and_a_kill_in_a_step_loses_only_step
         assert torch.load(RunFolder(tmp_path).checkpoint)["global_step"] == min(step, 3)
     succeed(*command)
     assert_same_run(tmp_path, unbroken(task))
+
+
+def expect_no_workers(arguments):
+    status = main(arguments)
+    return status if not multiprocessing.active_children() else 1
+
+
+def test_a_stop_at_a_validation_leaves_no_loader_running(tmp_path):
+    stop, flags = partial(in_step, "distill", 2, partial(send, signal.SIGTERM)), ("--data.num_workers=1", "--out")
+    assert Job(*SMOKE["distill"], *flags, tmp_path, main=f"{__name__}:expect_no_workers", before=stop).wait()[0] == 143
 
 
 @pytest.mark.parametrize(("task", "dead"), [("fsm", 1), ("rppg", 0), ("distill", 1)])

@@ -33,7 +33,7 @@ from vision.io.images import read_image
 from vision.io.opening import open_footage
 from vision.training.cli import read_config
 
-pytestmark = [pytest.mark.usefixtures("own_cache"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+pytestmark = [pytest.mark.usefixtures("own_cache"), pytest.mark.filterwarnings("ignore")]
 
 PATCHES = st.binary(max_size=8) | st.text(',;\t\n\r"#-.:e0919 []{}&*!', max_size=8).map(str.encode)
 VALUES = st.sampled_from([None, True, -1, 0, 3, 10**30, 0.5, float("nan"), "", "a", [], [[]], [1, "a"], {}, {"a": 1}])

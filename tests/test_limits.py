@@ -190,6 +190,19 @@ def test_running_out_of_memory_is_one_message(allocate, capsys):
     assert "error: Out of memory" in capsys.readouterr().err
 
 
+def test_an_avi_that_was_written_to_a_pipe_is_read(tmp_path):
+    avi(tmp_path / "a.avi", frames=2**30)
+    assert len(list(open_footage(tmp_path / "a.avi"))) == 1
+
+
+def test_an_unrelated_zip_of_a_rare_method_costs_only_a_warning(tmp_path):
+    zip_of(tmp_path / "a.zip", method=zipfile.ZIP_LZMA)
+    (tmp_path / "b.txt").touch()
+    warnings = []
+    assert [entry.name for entry in list_entries(tmp_path, warnings)] == ["b.txt"]
+    assert "a.zip is packed with" in warnings[0]
+
+
 def test_a_phones_200_megapixels_are_within_the_limit(recwarn):
     assert read_header(png(14_200)).size_hw == (14_200, 14_200)
     assert not recwarn

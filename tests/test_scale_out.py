@@ -1,6 +1,7 @@
 """Two CPU processes over loopback, started in each way that a cluster starts them."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from vision.presets import preset_file
 from vision.runs import RunFolder
 from vision.tasks import TASKS
 from vision.training.cli import TaskCLI
+from vision.training.cluster import end_with
 from vision.training.optimization import GuardedSchedule
 from vision.training.report import read_curves
 from vision.training.sampling import TrainingDraws
@@ -94,7 +96,7 @@ def test_two_nodes_see_different_data_and_match_one_process_and_one_writes(name,
 
 
 def srun(*arguments, **options):
-    job = {"SLURM_JOB_ID": "1", "SLURM_JOB_NAME": "fit", "SLURM_NODELIST": "127.0.0.1", "MASTER_PORT": free_port()}
+    job = {"SLURM_JOB_ID": "1", "SLURM_JOB_NAME": "bash", "SLURM_NODELIST": "127.0.0.1", "MASTER_PORT": free_port()}
     job |= {"SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "1", "SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NUM_NODES": "2"}
     ranks = ({"SLURM_PROCID": node, "SLURM_NODEID": node, "SLURM_LOCALID": "0"} for node in "01")
     return [each.wait() for each in [Job(*arguments, environment=job | rank, **options) for rank in ranks]]
@@ -107,15 +109,17 @@ def stop_at(step, expect_shards=False):
         for weights in module.parameters() if expect_shards else ():
             assert isinstance(weights.grad, DTensor)
             assert len(weights.grad.to_local()) <= (len(weights) + 1) // 2
-        if trainer.global_step == step - 1 and trainer.global_rank == 1:
+        if trainer.global_step == step - 1 and trainer.global_rank == trainer.world_size - 1:
             signal.raise_signal(signal.SIGTERM)
         before_step(self, trainer, module, optimizer)
 
     GuardedSchedule.on_before_optimizer_step = hook
 
 
-def test_a_sharded_slurm_job_stops_and_resumes_and_one_process_can_take_it_over(alone, tmp_path):
+def test_a_run_passes_between_one_process_and_a_sharded_slurm_job_that_stops_and_resumes(alone, tmp_path):
     command = (*half("lvsm"), "--trainer.strategy=fsdp2", "--out", tmp_path, "--resume")
+    whole = ("--trainer.strategy=auto", "--trainer.num_nodes=1", "--data.batch_size=2")
+    assert Job(*command, *whole, before=partial(stop_at, 1)).wait().status == 143
     for step in (2, 5):
         endings = srun(*command, before=partial(stop_at, step, expect_shards=True))
         assert [status for status, _ in endings] == [143, 143], endings[0].text
@@ -123,7 +127,7 @@ def test_a_sharded_slurm_job_stops_and_resumes_and_one_process_can_take_it_over(
     saved = torch.load(RunFolder(tmp_path).checkpoint)["state_dict"]
     torch.testing.assert_close(load_weights(tmp_path).state_dict(prefix="network."), saved, rtol=0, atol=0)
     assert "--trainer.num_nodes 1" in Job("fsm", "--out", tmp_path, "--resume").wait().text
-    succeed(*command, "--trainer.strategy=auto", "--trainer.num_nodes=1", "--data.batch_size=2")
+    assert "global batch" not in succeed(*command, *whole)
     assert_matches(tmp_path, alone("lvsm"))
 
 
@@ -136,16 +140,31 @@ def test_the_lrm_decoder_trains_on_two_ranks_in_bfloat16_across_its_warm_up(stra
     assert (metrics(tmp_path)["global_step"], metrics(tmp_path)["skipped_steps"]) == (3, 0)
 
 
-def launch(*command, **options):
-    environment = os.environ | LOOPBACK | {"OMP_NUM_THREADS": "1"}
+def launch(*command, environment=None, **options):
+    environment = os.environ | LOOPBACK | {"OMP_NUM_THREADS": "1"} | (environment or {})
     return subprocess.Popen([sys.executable, "-m", *command], env=environment, **options)
 
 
-def test_lightning_starts_the_ranks_into_one_new_folder(alone, tmp_path):
-    with launch("vision.fit", *half("fsm"), "--trainer.devices=2", cwd=tmp_path) as process:
+def test_lightning_starts_the_ranks_into_one_new_folder_even_within_one_slurm_task(alone, tmp_path):
+    task = {"SLURM_JOB_ID": "1", "SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_JOB_NAME": "fit"}
+    with launch("vision.fit", *half("fsm"), "--trainer.devices=2", cwd=tmp_path, environment=task) as process:
         assert process.wait(TIMEOUT_S) == 0
     (folder,) = (tmp_path / "runs").iterdir()
     assert_matches(folder, alone("fsm"))
+
+
+def wait_for_ever(arguments):
+    end_with(int(arguments[0]))
+    signal.pause()
+
+
+def test_a_rank_whose_parent_is_gone_ends():
+    assert Job(os.getpid(), main=f"{__name__}:wait_for_ever").wait().status == 1
+
+
+def test_resuming_with_another_global_batch_warns(alone, tmp_path):
+    folder = shutil.copytree(alone("distill"), tmp_path / "run")
+    assert "was 16 and is now 8" in succeed(*half("distill"), "--out", folder, "--resume")
 
 
 def test_torchrun_needs_no_flags_for_the_trainer(alone, tmp_path):

@@ -26,16 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def train() -> None:
         from vision.training.launch import Launch, fit  # Takes seconds, which `--help` should not.
 
-        overrides_or_help = ["--help"] if options.settings else overrides
+        settings = ["--help"] if options.settings else overrides
         fit(
             Launch(
-                options.task,
-                options.preset,
-                options.config,
-                overrides_or_help,
-                options.out,
-                options.resume,
-                options.overwrite,
+                options.task, options.preset, options.config, settings, options.out, options.resume, options.overwrite
             )
         )
 

@@ -14,10 +14,12 @@ from torch import Tensor
 
 from vision.cache import cache_folder, cached
 from vision.console import progress
+from vision.io.atomic import remove_partial_files
 
 _KEPT_BYTES = 128 * 2**20
 _BLOCK_BYTES = 16 * 2**20
 _SCRATCH_BLOCK = 2048
+_ABANDONED_S = 7 * 24 * 3600
 
 
 class Rows:
@@ -52,6 +54,7 @@ def stored_rows(file: Path, count: int, block: int, compute: Callable[[slice], T
 @contextmanager
 def scratch_rows(count: int, compute: Callable[[slice], Tensor]) -> Iterator[Rows]:
     """Rows that last for a block. They go to the cache, as the system's temporary folder is often in memory."""
+    remove_partial_files(cache_folder("features"), _ABANDONED_S)
     with tempfile.TemporaryDirectory(".partial", ".", cache_folder("features")) as folder:
         _fill(file := Path(folder, "rows.f32"), count, _SCRATCH_BLOCK, compute, "Rows")
         yield Rows(file, count)

@@ -135,8 +135,8 @@ class DistillModule(LightningModule):
         # A gradient scaler expects to overflow now and then, and skips those steps.
         if not norm.isfinite() and getattr(self.trainer.precision_plugin, "scaler", None) is None:
             raise DivergedError(
-                f"The gradient of step {self.global_step + 1} is not finite. The best set before it is kept. Lower "
-                "the rates, or set --model.teacher.clamp_ratio true."
+                f"The gradient of step {self.global_step + 1} is not finite. The best set before it is kept. Start "
+                "a new run with lower rates, or with --model.teacher.clamp_ratio true."
             )
 
     def optimizer_step(self, *arguments: Any, **options: Any) -> None:

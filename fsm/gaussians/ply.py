@@ -20,18 +20,8 @@ _MOST_HEADER_BYTES = 2**20
 _ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 _OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 _TYPES = _OLD_TYPES | {"double": "f8"} | {np.dtype(code).name: code for code in (*_OLD_TYPES.values(), "f8")}
-_NEEDED = (
-    "x",
-    "y",
-    "z",
-    "opacity",
-    "scale_0",
-    "scale_1",
-    *(f"rot_{n}" for n in range(4)),
-    "f_dc_0",
-    "f_dc_1",
-    "f_dc_2",
-)
+_ROTATION, _COLOUR = ("rot_0", "rot_1", "rot_2", "rot_3"), ("f_dc_0", "f_dc_1", "f_dc_2")
+_NEEDED = ("x", "y", "z", "opacity", "scale_0", "scale_1", *_ROTATION, *_COLOUR)
 _SPLAT = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("colour", "u1", 4), ("rotation", "u1", 4)])
 
 
@@ -68,13 +58,13 @@ def _read_ply(path: Path) -> tuple[Splats, list[str]]:
     rest = [name for number in range(len(present)) if (name := f"f_rest_{number}") in present]
     if len(rest) % 3 or len(rest) // 3 + 1 not in COUNTS:
         raise InputError(f"{path} has {len(rest)} f_rest values for each Gaussian, and not 0, 9, 24 or 45.")
-    harmonics = columns("f_dc_0", "f_dc_1", "f_dc_2")[:, None]
+    harmonics = columns(*_COLOUR)[:, None]
     if rest:  # They are stored one channel after another.
         harmonics = torch.cat([harmonics, columns(*rest).unflatten(1, (3, -1)).mT], dim=1)
     harmonics = harmonics[:, : next(count for count in COUNTS if not harmonics[:, count:].any())]
     scales = columns("scale_0", "scale_1")
     third = columns("scale_2") if "scale_2" in present else scales.amin(dim=1, keepdim=True) - 7  # 2DGS has discs.
-    quaternions, logits = columns(*(f"rot_{n}" for n in range(4))), columns("opacity")[:, 0].clamp(-30, 30)
+    quaternions, logits = columns(*_ROTATION), columns("opacity")[:, 0].clamp(-30, 30)
     scales = torch.cat([scales, third], dim=1).clamp(min=-60)
     return Splats(columns("x", "y", "z"), scales, quaternions, logits, harmonics), header.comments
 

@@ -84,7 +84,7 @@ def _noted(comments: list[str]) -> Viewing | None:
             cameras = [Camera(pose.numpy(), tuple(note["intrinsics_px"]), tuple(note["size_hw"])) for pose in poses]
             if note["format_version"] == 1 and cameras and note["near"] > 0:
                 return Viewing(cameras, float(note["near"]))
-        logger.warning("The file's comment about its cameras cannot be read, so it is left out.")
+        logger.warning("The file's comment about its cameras is damaged or from a newer trifocal, and is left out.")
     return None
 
 

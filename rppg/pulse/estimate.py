@@ -10,12 +10,7 @@ from rppg.pulse import impostors
 from rppg.pulse.classical import classical_wave
 from rppg.pulse.filters import band_pass, standardized
 from rppg.pulse.harmonics import HIGHEST_BPM, LOWEST_BPM, Reading, read_rate
-from rppg.pulse.rates import (
-    Spectra,
-    decibels,
-    power_near,
-    signal_shares,
-)
+from rppg.pulse.rates import Spectra, decibels, power_near, signal_shares
 from rppg.recording import Run
 from vision.geometry.quads import Floats
 

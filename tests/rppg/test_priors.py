@@ -8,6 +8,7 @@ from rppg.canonical import differentiable, framing
 from rppg.canonical.template import ANCHORS
 from rppg.network.canonicalphys import CanonicalPhys
 from rppg.network.config import NetworkConfig
+from rppg.network.factorizephys import FactorizePhys
 from rppg.network.normalization import normalized_tanh
 from rppg.training.priors import correlation, pos_distillation, pos_teacher, region_consistency
 
@@ -70,6 +71,16 @@ def test_gradients_reach_just_what_the_switches_use(warp, lambertian):
     ]
     assert reached == [True, warp != "box", warp == "box", lambertian]
     assert sum(parameter.numel() for parameter in network.parameters()) == 52_168
+
+
+def test_recomputing_changes_no_gradient():
+    frames, gradients = 255 * torch.rand(1, 3, 9, 72, 72), []
+    for recomputes in (False, True):
+        torch.manual_seed(0)
+        network = FactorizePhys().to(memory_format=torch.channels_last_3d)
+        network.activation_checkpointing = recomputes
+        gradients.append(torch.autograd.grad(network(frames).square().sum(), list(network.parameters())))
+    torch.testing.assert_close(*gradients)
 
 
 def test_the_similarity_keeps_the_templates_shape_and_the_box_is_held():

@@ -176,3 +176,10 @@ def test_real_traces(third_party, name, seconds, bpm):
         np.abs(np.fft.rfft(np.nan_to_num(pulse - np.nanmean(pulse)), 2**15)),
     )
     assert rates_bpm[np.argmax(power * (rates_bpm > 45) * (rates_bpm < 110))] == pytest.approx(bpm, abs=2)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_clock_needs_no_header(separator, tmp_path):
+    (tmp_path / "a.csv").write_text("".join(f"2024-03-01 13:58:{n / 10:06.3f}{separator}{n % 7}\n" for n in range(50)))
+    trace = read_trace(tmp_path / "a.csv")
+    assert (trace.values.tolist(), trace.times_s[-1]) == ([n % 7 for n in range(50)], pytest.approx(4.9))

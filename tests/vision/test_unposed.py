@@ -27,6 +27,9 @@ def test_photographs_get_their_true_poses_once(detailed_truth, tmp_path, monkeyp
     assert (capture.dynamic, "broken.jpg" in capture.warnings[0]) == (False, True)
     monkeypatch.delattr(structure, "find_cameras")
     assert load_or_pose(tmp_path).warnings == capture.warnings
+    monkeypatch.undo()
+    capture.frames[0].stored.path.unlink()
+    assert load_or_pose(tmp_path).warnings == capture.warnings
 
 
 def test_a_camera_that_only_turns_is_refused(detailed_truth, tmp_path):

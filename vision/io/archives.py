@@ -21,6 +21,9 @@ _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
 ARCHIVE_FAULTS = (OSError, EOFError, KeyError, RuntimeError, ValueError, OverflowError, *_DAMAGE)
 _ZIP64_END = re.compile(rb"PK\x06\x06.{28}(.{8}).{16}PK\x06\x07", re.DOTALL)
 _MOST_TAR_HEADER_BYTES = 2**20
+_BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+"""Python unpacks a block of the others whole, whatever its size turns out to be."""
+_RARE_METHOD = "is packed with bzip2, LZMA or another rare method. Unpack it, or zip it again."
 _seeking = threading.Lock()
 
 
@@ -66,15 +69,10 @@ def read_zipped(archive: zipfile.ZipFile, member: str, limit: Limit) -> bytes:
     """No more than the member declares is ever unpacked."""
     info, name = archive.getinfo(member), f"{archive.filename}/{member}"
     limit.check(info.file_size, name)
-    _require_bounded(info, name)
+    if info.compress_type not in _BOUNDED_METHODS:
+        raise InputError(f"{name} {_RARE_METHOD}")
     with archive.open(info) as file:
         return file.read(info.file_size + 1)  # One more reaches the end, where the checksum is compared.
-
-
-def _require_bounded(info: zipfile.ZipInfo, name: object) -> None:
-    """Python unpacks a block of the other methods whole, whatever its size turns out to be."""
-    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise InputError(f"{name} is packed with bzip2, LZMA or another rare method. Unpack it, or zip it again.")
 
 
 def is_archive(path: Path) -> bool:
@@ -88,7 +86,7 @@ def list_entries(path: Path, warnings: list[str]) -> Iterator[Entry]:
             yield Entry(str(file))
             continue
         try:
-            members = _zip_members(file) if file.suffix.lower() == ".zip" else _tar_members(file)
+            members = _zip_members(file, warnings) if file.suffix.lower() == ".zip" else _tar_members(file)
             yield from (entry for entry in members if not any(map(_is_hidden, entry.member.split("/"))))
         except ARCHIVE_FAULTS as error:
             warnings.append(f"{file} is damaged or cut short ({first_line(error)}), so files in it may be missing.")
@@ -113,16 +111,17 @@ def _is_hidden(name: str) -> bool:
     return name == "__MACOSX" or (name.startswith(".") and name not in (".", ".."))
 
 
-def _zip_members(file: Path) -> Iterator[Entry]:
+def _zip_members(file: Path, warnings: list[str]) -> Iterator[Entry]:
     with file.open("rb") as stream:
         stream.seek(max(0, file.stat().st_size - 2**17))
         if declared := _ZIP64_END.search(stream.read()):  # zipfile tells the count only after listing them all.
             ARCHIVE_MEMBERS.check(int.from_bytes(declared[1], "little"), file)
     with zipfile.ZipFile(file) as archive:
-        for info in sorted(archive.infolist(), key=lambda info: info.filename):
-            if not info.filename.endswith("/"):
-                _require_bounded(info, file)
-                yield Entry(str(file), info.filename)
+        members = [info for info in archive.infolist() if not info.filename.endswith("/")]
+    names = sorted(info.filename for info in members if info.compress_type in _BOUNDED_METHODS)
+    if len(names) < len(members):
+        warnings.append(f"All or part of {file} {_RARE_METHOD}")
+    yield from (Entry(str(file), name) for name in names)
 
 
 class _TarMember(tarfile.TarInfo):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -15,6 +16,8 @@ from vision.limits import VIDEO_FRAMES, VIDEO_PIXELS
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".mpg", ".mpeg", ".wmv", ".3gp")
 _SEEK_BEYOND_FRAMES = 48
+_UNKNOWN_FRAMES = 2**30
+"""What FFmpeg declares in an AVI that it writes to a pipe."""
 
 
 def open_video(path: Path) -> av.container.InputContainer:
@@ -24,7 +27,7 @@ def open_video(path: Path) -> av.container.InputContainer:
     try:
         for stream in (stream for stream in container.streams.video if stream.codec_context):
             VIDEO_PIXELS.check(stream.width * stream.height or _stated_pixels(path, stream.index), path)
-            VIDEO_FRAMES.check(stream.frames, path)
+            VIDEO_FRAMES.check(stream.frames if stream.frames < _UNKNOWN_FRAMES else 0, path)
             stream.codec_context.options = dict(bounded)  # The size may change later.
     except BaseException:
         container.close()
@@ -114,9 +117,10 @@ class VideoReader:
         with self._reporting(), open_video(self.path) as container:
             stamps = [
                 packet.pts
-                for packet in container.demux(video=0)
+                for packet in islice(container.demux(video=0), 2 * VIDEO_FRAMES.most)
                 if packet.size and not packet.is_discard and not packet.is_corrupt
             ]
+        VIDEO_FRAMES.check(len(stamps), self.path)
         distinct = sorted({stamp for stamp in stamps if stamp is not None})
         return [*distinct] if len(distinct) == len(stamps) else [None] * len(stamps)
 

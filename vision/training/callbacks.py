@@ -1,4 +1,4 @@
-"""The callbacks that fill a run folder. They are added in code, since a user's list would replace a preset's."""
+"""What `vision.fit` asks of a module, and the callbacks that record validations and show progress."""
 
 import sys
 from collections.abc import Mapping, Sequence

@@ -18,6 +18,7 @@ from vision.io.headers import check_version
 from vision.io.tensors import load_torch_file
 from vision.runs import RunFolder
 from vision.training.callbacks import DivergedError, Exportable
+from vision.training.datamodule import global_batch
 
 logger = logging.getLogger(__name__)
 
@@ -99,6 +100,8 @@ class Checkpoints(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._seen_step = trainer.global_step
+        if not trainer.strategy.reduce_boolean_decision(trainer.strategy.broadcast(self._seen_step) == self._seen_step):
+            raise InputError(f"The ranks read different checkpoints of {self._run.path}. All nodes must share it.")
         self._handlers = {number: signal.signal(number, self._note_signal) for number in _STOP_SIGNALS}
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: object) -> None:
@@ -132,6 +135,12 @@ class Checkpoints(Checkpoint):
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint["format_version"] = CHECKPOINT_VERSION
+        checkpoint["global_batch"] = global_batch(trainer, trainer.datamodule)  # type: ignore[attr-defined]
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        before, now = checkpoint["global_batch"], global_batch(trainer, trainer.datamodule)  # type: ignore[attr-defined]
+        if before != now and trainer.is_global_zero:
+            logger.warning("The global batch was %d and is now %d, so this goes on as another run would.", before, now)
 
     def _save(self, trainer: Trainer) -> None:
         self._saved_step = trainer.global_step

@@ -1,7 +1,11 @@
-"""What torchrun and SLURM say about the processes of a job, for the time before there is a Trainer."""
+"""What torchrun and SLURM say about the processes of a job, before there is a Trainer to ask."""
 
 import os
+import threading
+import time
 from typing import NamedTuple
+
+from lightning_fabric.plugins.environments import ClusterEnvironment, LightningEnvironment, SLURMEnvironment  # type: ignore[attr-defined]
 
 
 class Layout(NamedTuple):
@@ -19,6 +23,25 @@ def started_layout() -> Layout | None:
     else:
         layout = Layout(_number("SLURM_STEP_NUM_NODES"), _number("SLURM_STEP_NUM_TASKS"))
     return layout if layout.ranks > 1 and layout.nodes else None
+
+
+def scheduler_environment() -> ClusterEnvironment | None:
+    """Under SLURM, Lightning guesses from the job's name who starts the ranks. We know whether srun did."""
+    if "SLURM_JOB_ID" not in os.environ or "TORCHELASTIC_RUN_ID" in os.environ:
+        return None
+    return SLURMEnvironment(auto_requeue=False) if started_layout() else LightningEnvironment()
+
+
+def end_with(parent: int) -> None:
+    """For a rank that the first one started. Were that killed, this one would hold its GPU until a timeout."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def is_first_rank() -> bool:

@@ -70,6 +70,11 @@ class DataModule(LightningDataModule):
         return {"num_workers": self.num_workers, "pin_memory": on_cuda, "worker_init_fn": _outlive_signals}
 
 
+def global_batch(trainer: Trainer, data: Any) -> int:
+    """The samples behind one step of the optimiser."""
+    return int(data.batch_size) * trainer.world_size * trainer.accumulate_grad_batches
+
+
 def seed_batch(trainer: Trainer, seed: int, rank: int) -> None:
     """Seed PyTorch for the training batch in hand, so that dropout too is the same after a resume."""
     entropy = np.random.SeedSequence([seed, rank, trainer.fit_loop.epoch_loop.batch_progress.total.ready])

@@ -28,15 +28,16 @@ from vision.tasks import TASKS
 from vision.training.callbacks import Exportable, ValidationRecord
 from vision.training.checkpoints import Start, latest_start
 from vision.training.cli import CONFIG_VERSION, TaskCLI, flatten, read_config
-from vision.training.cluster import is_first_rank, started_layout
+from vision.training.cluster import end_with, is_first_rank, started_layout
+from vision.training.datamodule import global_batch
 from vision.training.optimization import GuardedSchedule
 from vision.training.report import write_report
 from vision.training.trainer import build_trainer
 
 logger = logging.getLogger(__name__)
 
-_RUN_VARIABLE = "TRIFOCAL_RUN"
-"""Tells the ranks that Lightning starts which folder the first one chose."""
+_RUN_VARIABLE, _PARENT_VARIABLE = "TRIFOCAL_RUN", "TRIFOCAL_FIRST_RANK"
+"""They tell the ranks that Lightning starts which folder the first one chose, and which process it is."""
 _NEEDS_OUT = "Name the run folder with --out: --overwrite needs it, as do ranks that start together."
 _LOST_RANK = re.compile(r"Connection (closed|reset) by peer|Broken pipe|remote process exited")
 _FREE_ON_RESUME = (
@@ -66,6 +67,8 @@ class Launch:
 
 
 def fit(launch: Launch) -> None:
+    if parent := os.environ.get(_PARENT_VARIABLE):
+        end_with(int(parent))
     with _quiet_lightning():
         named, layout = _named_run(launch), started_layout()
         saved = named.config if launch.resume and named and named.config.exists() else None
@@ -89,7 +92,8 @@ def fit(launch: Launch) -> None:
         if trainer.is_global_zero:
             _prepare_folder(run, settings, start, overwrite=launch.overwrite)
             action = f"Resuming {run.path} at step {start.step}" if start.checkpoint else f"Training into {run.path}"
-            logger.info("%s, on %s.", action, cli.datamodule.description)
+            ranks = f" {trainer.world_size} ranks share each batch of {global_batch(trainer, cli.datamodule)}."
+            logger.info("%s, on %s.%s", action, cli.datamodule.description, ranks * (trainer.world_size > 1))
         with _lightnings_errors(trainer, run):
             trainer.fit(cli.model, datamodule=cli.datamodule, ckpt_path=start.checkpoint, weights_only=True)
             if record.step != trainer.global_step:
@@ -183,7 +187,7 @@ def _version(distribution: str) -> str:
 def _lightnings_errors(trainer: Trainer, run: RunFolder) -> Iterator[None]:
     """Turn the ways in which a Trainer ends into those of our commands."""
     spawned = _RUN_VARIABLE in os.environ
-    os.environ[_RUN_VARIABLE] = str(run.path)
+    os.environ.update({_RUN_VARIABLE: str(run.path), _PARENT_VARIABLE: str(os.getpid())})
     try:
         yield
     except StopRequested:
@@ -207,7 +211,8 @@ def _lightnings_errors(trainer: Trainer, run: RunFolder) -> Iterator[None]:
             raise KeyboardInterrupt from None
         raise
     finally:
-        del os.environ[_RUN_VARIABLE]
+        del os.environ[_RUN_VARIABLE], os.environ[_PARENT_VARIABLE]
+        trainer.fit_loop.teardown()  # A stop during validation leaves the training loader's workers running.
 
 
 def _conclude(task: str, cli: TaskCLI, trainer: Trainer, run: RunFolder, record: ValidationRecord) -> None:

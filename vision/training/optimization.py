@@ -118,6 +118,17 @@ class GuardedSchedule(Callback):
             {"train/lr": rate, "train/gradient_norm": norm, "train/skipped_steps": float(self.skipped_steps)}
         )
 
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        """An optimiser numbers its tensors group by group, and FSDP reads those numbers in the module's order."""
+        places = {id(parameter): place for place, parameter in enumerate(pl_module.parameters())}
+        for optimizer, saved in zip(trainer.optimizers, checkpoint.get("optimizer_states", ()), strict=False):
+            renumbered: dict[int, int] = {}
+            for stored, group in zip(saved.get("param_groups", ()), optimizer.param_groups, strict=False):
+                numbers = [places[id(parameter)] for parameter in group["params"]]
+                renumbered |= dict(zip(stored["params"], numbers, strict=True))
+                stored["params"] = numbers
+            saved["state"] = {renumbered[number]: state for number, state in saved.get("state", {}).items()}
+
     def state_dict(self) -> dict[str, Any]:
         return {"skipped_steps": self.skipped_steps}
 

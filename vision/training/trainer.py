@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from lightning_fabric.plugins.environments.cluster_environment import ClusterEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
@@ -14,11 +15,12 @@ from vision.runs import RunFolder
 from vision.training.callbacks import StepProgress, ValidationRecord
 from vision.training.checkpoints import Checkpoints
 from vision.training.cli import TaskCLI
-from vision.training.cluster import started_layout
+from vision.training.cluster import scheduler_environment, started_layout
 from vision.training.sharding import ShardedStrategy
 
 
 def build_trainer(cli: TaskCLI, run: RunFolder, record: ValidationRecord, start_step: int) -> Trainer:
+    """Our callbacks and loggers are added here, since in a preset a user's own list would replace them."""
     chosen = cli.config_init.trainer
     callbacks: list[Callback] = [
         *_as_list(chosen.callbacks),
@@ -33,10 +35,16 @@ def build_trainer(cli: TaskCLI, run: RunFolder, record: ValidationRecord, start_
         TensorBoardLogger(run.logs, "tensorboard", version="", default_hp_metric=False, purge_step=start_step or None),
         *_as_list(chosen.logger),
     ]
+    plugins = _as_list(chosen.plugins)
     try:
-        trainer = cli.instantiate_trainer(callbacks=callbacks, logger=loggers, default_root_dir=run.path)
-    except (MisconfigurationException, ValueError, TypeError) as error:
+        if not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+            plugins += _as_list(scheduler_environment())
+        trainer = cli.instantiate_trainer(
+            callbacks=callbacks, logger=loggers, plugins=plugins, default_root_dir=run.path
+        )
+    except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"The trainer's settings cannot be used here: {first_line(error)}") from error
+    trainer.validate_loop.inference_mode = False  # So that the last validation rounds as those during training do.
     _check_ranks(trainer)
     return trainer
 

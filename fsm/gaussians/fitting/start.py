@@ -34,10 +34,10 @@ def first_cloud(content: SceneContent, targets: list[Target], count: int, rng: n
     doubtful = seeing_through > _DOUBT * agreeing
     # In a still scene such a point is a wrong depth, which would float before other cameras. Else it may have moved.
     moving = content.dynamic and content.coordinates.duration > 0
-    chances = torch.from_numpy(rng.random(len(doubtful))) * (1 if moving else agreeing.sqrt()) + 100 * (
-        doubtful & (not moving)
-    )
-    chosen = chances.argsort()[: max(4, min(count, len(doubtful) if moving else int((~doubtful).sum())))]
+    ranks, usable = torch.from_numpy(rng.random(len(doubtful))), len(doubtful)
+    if not moving:  # Points that many views share are thinned out, and doubtful ones come last.
+        ranks, usable = ranks * agreeing.sqrt() + 100 * doubtful, int((~doubtful).sum())
+    chosen = ranks.argsort()[: max(4, min(count, usable))]
     points, depths, pixel_sizes, colours, times = (values[chosen] for values in candidates)
 
     origin, unit = points.median(dim=0).values, float(depths.median())

@@ -49,7 +49,9 @@ def load_or_pose(path: str | os.PathLike[str], format: str | None = None) -> Cap
 
 
 def _is_posed(folder: Path) -> bool:
-    return all(map(is_whole, [folder / manifest.USUAL_NAME, *folder.glob("*.png")]))
+    return all(
+        map(is_whole, [folder / manifest.USUAL_NAME, *(note.with_suffix("") for note in folder.glob("*.png.*"))])
+    )
 
 
 def _footage_at(path: Path) -> Path | None:
