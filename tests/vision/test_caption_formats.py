@@ -340,3 +340,19 @@ def test_garbled_and_shared_captions_are_pointed_out(tmp_path):
 def test_deep_grey_keeps_its_contrast(kind, white):
     content = encoded(Image.fromarray((np.array([[0, 0.2, 1]]) * white).astype(kind)), "TIFF")
     assert read_image(content, guess_depth=True)[0, :, 0].tolist() == [0, 51, 255]
+
+
+@pytest.mark.parametrize(
+    ("name", "searched"),
+    [("annotations", True), ("Flickr8k_text", True), ("myLabels", True), ("cannot", False), ("context", False)],
+)
+def test_images_are_sought_beside_a_folder_only_if_it_is_named_for_captions(tmp_path, name, searched):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "captions.csv").write_text("image,caption\na.jpg,a dog")
+    (tmp_path / "a.jpg").touch()
+    arguments = str(tmp_path / name), None, Columns(), Remarks()
+    if searched:
+        assert [image.entry.name for image in find_images(*arguments)[1]] == ["a.jpg"]
+    else:
+        with pytest.raises(InputError, match="None of the images"):
+            find_images(*arguments)

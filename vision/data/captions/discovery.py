@@ -19,7 +19,8 @@ from vision.limits import SHARDS, TEXT_BYTES
 
 _CAPTION_SUFFIXES = (".txt", ".token", ".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _PREFERENCE = ("karpathy", "json-list", "coco", "flickr-tokens", "json-lines", "table")
-_CAPTION_FOLDER = re.compile(r"annot|caption|text|label|meta|split", re.IGNORECASE)
+# Only at the start of a word, as "cannot" and "context" name no folder of captions.
+_CAPTION_FOLDER = re.compile(r"(?:(?<![A-Za-z])|(?=[A-Z]))(?i:annot|caption|text|label|meta|split)")
 _EXPECTED_NAME = re.compile(r"caption|token|metadata|dataset|results|split", re.IGNORECASE)
 _MOST_WARNINGS = 5
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
