@@ -12,6 +12,7 @@ from distill.mdm.matching import Matching
 from distill.training import DistillModule, ExpertConfig, PlusConfig, caption_data
 from tests.conftest import ROOT
 from tests.distill.conftest import SMOKE
+from tests.processes import metrics
 from vision.fit import main
 from vision.presets import preset_file, preset_names
 from vision.runs import RunFolder
@@ -24,10 +25,6 @@ METHODS = {"mdm": SMOKE, "mdm-plus": ("distill", "--preset=mdm-plus", "--preset=
 def latest(folder):
     state = torch.load(RunFolder(folder).checkpoint)["state_dict"]
     return state["synthetic.images"], state["synthetic.texts"]
-
-
-def metrics(folder):
-    return json.loads(RunFolder(folder).metrics.read_text())
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -347,9 +347,7 @@ def test_deep_grey_keeps_its_contrast(kind, white):
     [("annotations", True), ("Flickr8k_text", True), ("myLabels", True), ("cannot", False), ("context", False)],
 )
 def test_images_are_sought_beside_a_folder_only_if_it_is_named_for_captions(tmp_path, name, searched):
-    (tmp_path / name).mkdir()
-    (tmp_path / name / "captions.csv").write_text("image,caption\na.jpg,a dog")
-    (tmp_path / "a.jpg").touch()
+    write(tmp_path, {f"{name}/captions.csv": "image,caption\na.jpg,a dog", "a.jpg": b""})
     arguments = str(tmp_path / name), None, Columns(), Remarks()
     if searched:
         assert [image.entry.name for image in find_images(*arguments)[1]] == ["a.jpg"]
