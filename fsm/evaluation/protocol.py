@@ -8,9 +8,9 @@ from torch import Tensor
 
 from fsm.model.network import Network
 from fsm.scene.camera import Camera
-from fsm.scene.coordinates import view_distances
-from fsm.scene.encoding import encode_frames, most_common_size
-from fsm.scene.scene import make_scene
+from fsm.scene.coordinates import Coordinates, view_distances
+from fsm.scene.encoding import most_common_size
+from fsm.scene.scene import build_scene
 from vision.core.errors import InputError
 from vision.data.captures.loading import fitted_images, fitted_intrinsics
 from vision.data.captures.record import Capture, Frame, stack_poses, stack_times
@@ -67,10 +67,10 @@ def evaluate_capture(
     inputs, targets = choose_views(capture, protocol)
     full_hw = most_common_size(inputs)
     size_hw = limit_long_side((min(full_hw), min(full_hw)) if protocol.square else full_hw, protocol.size)
-    state, gaussians = encode_frames(network, inputs, size_hw, capture.dynamic)
-    scene = make_scene(state, gaussians)
+    scene = build_scene(network, inputs, size_hw, dynamic=capture.dynamic, gaussians=False, steps=0)
+    coordinates = Coordinates.fit(stack_poses(inputs), stack_times(inputs))
     input_cameras, target_cameras = (
-        state.coordinates.normalize(stack_poses(frames), fitted_intrinsics(frames, size_hw), stack_times(frames))
+        coordinates.normalize(stack_poses(frames), fitted_intrinsics(frames, size_hw), stack_times(frames))
         for frames in (inputs, targets)
     )
 

@@ -2,12 +2,14 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from fsm.gaussians.model import GaussianModel
+from fsm.model.network import Network
 from fsm.model.weights import load_weights
 from fsm.scene.camera import Camera, Colour, RenderedView
 from fsm.scene.camera_paths import path_cameras
@@ -20,6 +22,7 @@ from fsm.scene.representations.memory import MemoryRepresentation
 from fsm.scene.state import SceneState
 from vision.core.devices import choose_device
 from vision.core.errors import InputError
+from vision.data.captures.record import Frame
 from vision.data.splits import evenly_spaced
 from vision.geometry.cameras import limit_long_side
 from vision.sfm.unposed import load_or_estimate_poses
@@ -124,15 +127,29 @@ def reconstruct(
     if min(size, steps) < 1 or (max_views is not None and max_views < 1):
         raise InputError("size, max_views and steps must be at least 1.")
     network = load_weights(weights).to(choose_device(device))
-    decoder = network.decoder
-    if gaussians and decoder.predicts_gaussians:
-        logger.warning("The decoder of %s gives Gaussians of its own, and they are not fitted further.", weights)
-    elif gaussians and not (decoder.predicts_depth and decoder.uses_source_views):
-        raise InputError(f"Gaussians start from depth, and the decoder of {weights} gives none. Leave out --weights.")
+    if gaussians:
+        check_gaussian_fit(network, weights)
     loaded = load_or_estimate_poses(capture, format)
     frames = evenly_spaced(input_frames(loaded), max_views)
     size_hw = limit_long_side(most_common_size(frames), size)
-    state, gaussian_model = encode_frames(network, frames, size_hw, loaded.dynamic if dynamic is None else dynamic)
+    dynamic = loaded.dynamic if dynamic is None else dynamic
+    return build_scene(network, frames, size_hw, dynamic=dynamic, gaussians=gaussians, steps=steps)
+
+
+def check_gaussian_fit(network: Network, weights: str | os.PathLike[str] | None) -> None:
+    """Refuse a network that cannot start a Gaussian fit, and warn of one that needs none. `weights` names it."""
+    decoder = network.decoder
+    if decoder.predicts_gaussians:
+        logger.warning("The decoder of %s gives Gaussians of its own, and they are not fitted further.", weights)
+    elif not (decoder.predicts_depth and decoder.uses_source_views):
+        raise InputError(f"Gaussians start from depth, and the decoder of {weights} gives none. Leave out --weights.")
+
+
+def build_scene(
+    network: Network, frames: Sequence[Frame], size_hw: tuple[int, int], *, dynamic: bool, gaussians: bool, steps: int
+) -> Scene:
+    """Make a scene of `size_hw` from input views. `fsm evaluate` calls this too, and so scores what users get."""
+    state, gaussian_model = encode_frames(network, frames, size_hw, dynamic)
     if gaussians and gaussian_model is None:
         gaussian_model = fit_gaussians(state, steps)
     return make_scene(state, gaussian_model)
