@@ -36,7 +36,7 @@ class ImageHeader(NamedTuple):
 
 def read_header(source: Path | bytes) -> ImageHeader:
     """Read an image's size, and make sure that the file is not cut short, mostly without decoding it."""
-    with _open_image(source) as (image, file):
+    with open_image(source) as (image, file):
         # The base method reads only what the header held; PNG's own decodes the pixels to look behind them.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
         header = ImageHeader((image.height, image.width), image.format != "TIFF" and orientation in (5, 6, 7, 8))
@@ -52,7 +52,7 @@ def read_image(source: Path | bytes, *, upright: bool = False, guess_depth: bool
 
     The EXIF orientation is applied only if `upright`, because camera poses usually refer to the stored pixels.
     """
-    with _open_image(source) as (stored, _):
+    with open_image(source) as (stored, _):
         return to_rgb(ImageOps.exif_transpose(stored) if upright else stored, guess_depth=guess_depth)
 
 
@@ -83,7 +83,7 @@ def encode_png(pixels: Pixels) -> bytes:
 
 def is_own_png(path: Path) -> bool:
     """Tell whether `encode_png` made the file. A user's images may have the same names as ours."""
-    with suppress(InputError), _open_image(path) as (image, _):
+    with suppress(InputError), open_image(path) as (image, _):
         return _SIGNATURE in image.info.items()
     return False
 
@@ -94,7 +94,8 @@ def resample(pixels: Pixels, size_hw: tuple[int, int], box_ltrb: tuple[float, fl
 
 
 @contextmanager
-def _open_image(source: Path | bytes) -> Iterator[tuple[Image.Image, IO[bytes]]]:
+def open_image(source: Path | bytes) -> Iterator[tuple[Image.Image, IO[bytes]]]:
+    """Open an image within the size limit, with its file. A fault while it is open becomes an `InputError`."""
     name = source if isinstance(source, Path) else "The image"
     try:
         with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file, _identify(file) as image:

@@ -58,8 +58,8 @@ def select_keyframes(path: Path, warnings: list[str]) -> list[Keyframe]:
 
 def _read_video(path: Path, warnings: list[str]) -> Iterator[Keyframe]:
     video = VideoFile(path)
-    for frame in video:
-        yield _make_keyframe(frame.pixels, frame.time_s, f"{frame.time_s:.2f} s")
+    for index, frame in enumerate(video):
+        yield _make_keyframe(frame.pixels, frame.time_s, f"{path.stem}_{index:05d}")
     warnings += video.warnings if video.damaged else []
 
 

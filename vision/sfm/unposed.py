@@ -20,6 +20,7 @@ from vision.io.video import VIDEO_SUFFIXES
 from vision.sfm.keyframes import list_photographs, select_keyframes
 
 logger = logging.getLogger(__name__)
+_CACHE_VERSION = 2
 _MIN_IMAGES = 3
 _MAX_THUMBNAILS = 4  # So few images beside a video are taken for its thumbnails.
 
@@ -33,8 +34,9 @@ def load_or_estimate_poses(path: str | os.PathLike[str], format: str | None = No
         if source is None:
             raise
     files = list_photographs(source) if source.is_dir() else [source]
-    stamps = repr([(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
-    folder = cache_folder("poses") / hashlib.sha256(stamps.encode(errors="backslashreplace")).hexdigest()[:32]
+    stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    key = repr((_CACHE_VERSION, stamps)).encode(errors="backslashreplace")
+    folder = cache_folder("poses") / hashlib.sha256(key).hexdigest()[:32]
     if not _is_cached(folder):
         if find_spec("pycolmap") is None:
             raise InputError(f"{source} has no camera poses. To have them found, run: pip install pycolmap")
@@ -43,8 +45,10 @@ def load_or_estimate_poses(path: str | os.PathLike[str], format: str | None = No
                 remove(folder)
                 _write_posed_capture(source, folder)
     capture = manifest.read(folder / manifest.USUAL_NAME)
-    sfm_warnings = manifest.read_entries(folder / manifest.USUAL_NAME)[0].get("warnings", [])
-    return replace(capture, path=source, warnings=(*sfm_warnings, *capture.warnings))
+    content, _ = manifest.read_entries(folder / manifest.USUAL_NAME)
+    # Frames are named after the user's photographs or frame numbers, as their motion masks are.
+    frames = tuple(replace(frame, name=content["source_names"][frame.name]) for frame in capture.frames)
+    return replace(capture, path=source, frames=frames, warnings=(*content["warnings"], *capture.warnings))
 
 
 def _is_cached(folder: Path) -> bool:
@@ -85,7 +89,8 @@ def _write_posed_capture(source: Path, folder: Path) -> None:
         if lost:
             warnings.append(f"Left out {len(lost)} of {total} images that could not be registered: {name_some(lost)}.")
         frames = [cameras[name] | {"frame_time": keyframes[name].time} for name in keyframes if name in cameras]
-        content = {"dynamic": False, "frames": frames, "warnings": warnings}
+        source_names = {name: keyframe.name for name, keyframe in keyframes.items()}
+        content = {"dynamic": False, "frames": frames, "warnings": warnings, "source_names": source_names}
         (staging / manifest.USUAL_NAME).write_text(json.dumps(content))
         for name in (*keyframes, manifest.USUAL_NAME):
             write_checksum(staging / name)

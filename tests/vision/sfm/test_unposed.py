@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from tests import captures
 from vision.core.errors import InputError
+from vision.data.captures.motion_masks import attach_motion_masks
 from vision.io.animation import write_frames, write_lossless
 from vision.sfm import keyframes, structure_from_motion
 from vision.sfm.unposed import load_or_estimate_poses
@@ -29,6 +30,7 @@ def test_photographs_get_their_true_poses_once(detailed_truth, tmp_path, monkeyp
     assert np.degrees(Rotation.from_matrix(found[:, :3, :3] @ true[:, :3, :3].mT).magnitude()).max() < 3
     assert np.corrcoef(found[:, :3, 3].ravel(), true[:, :3, 3].ravel())[0, 1] > 0.99
     assert capture.dynamic is False
+    assert [frame.name for frame in capture.frames] == detailed_truth.names
     assert "broken.jpg" in capture.warnings[0]
 
     # The second load comes from the cache, and the third repairs it.
@@ -88,3 +90,17 @@ def test_videos_in_a_folder_are_noticed(tmp_path, names, cause):
         (tmp_path / name).touch()
     with pytest.raises(InputError, match=cause):
         load_or_estimate_poses(tmp_path)
+
+
+def test_masks_follow_the_frame_numbers_of_a_video_and_not_those_of_its_keyframes(truth, tmp_path, monkeypatch):
+    def true_cameras(folder, shapes, source):
+        entries = zip(shapes, captures.camera_entries(truth), strict=False)
+        return {name: entry | {"file_path": name} for name, entry in entries}
+
+    monkeypatch.setattr(keyframes, "MAX_KEYFRAMES", 4)
+    monkeypatch.setattr(structure_from_motion, "find_cameras", true_cameras)
+    write_lossless(truth.images, tmp_path / "a.mkv", 10)
+    captures.write_images(truth, tmp_path / "masks", [f"{index:05d}.png" for index in range(8)])
+    frames = attach_motion_masks(load_or_estimate_poses(tmp_path / "a.mkv"), tmp_path / "masks").frames
+    assert len(frames) == 4
+    assert [int(frame.motion_mask.stem) for frame in frames] == [round(10 * frame.time) for frame in frames]

@@ -32,6 +32,7 @@ class ListedFrame(NamedTuple):
     distortion: Distortion | None = None
     time: float | None = None
     split: Split | None = None
+    motion_mask: Path | None = None
 
 
 class FoundImage(NamedTuple):
@@ -95,7 +96,7 @@ def assemble(
             report.skip(entry.name, frame.cause)
         elif frames.setdefault((frame.stored.path, frame.stored.video_index, frame.name), frame) is not frame:
             report.skip(entry.name, "listed a second time")
-        elif entry.size_hw and not _same_aspect(entry.size_hw, frame.size_hw):
+        elif entry.size_hw and not same_aspect(entry.size_hw, frame.size_hw):
             stretched.append(frame.name)
     notes = report.sentences(f"Skipped {{count}} of {len(listed)} frames {{reason}}: {{names}}.", max_names=5)
     if not frames:
@@ -150,7 +151,7 @@ def _build_frame(path: Path, entry: ListedFrame, image: FoundImage, position: in
     stored = image.stored
     height, width = image.header.size_hw
     stated_hw = entry.size_hw or (height * image.downscale, width * image.downscale)
-    if entry.size_hw and not _same_aspect(stated_hw, (height, width)) and _same_aspect(stated_hw, (width, height)):
+    if entry.size_hw and not same_aspect(stated_hw, (height, width)) and same_aspect(stated_hw, (width, height)):
         if not image.header.rotated_90:
             return Unusable("whose images were turned by 90° after their poses were found")
         stored = replace(stored, upright=not stored.upright)
@@ -161,9 +162,12 @@ def _build_frame(path: Path, entry: ListedFrame, image: FoundImage, position: in
     intrinsics_px = (fx * scale_x, fy * scale_y, cx * scale_x, cy * scale_y)
     check_intrinsics(path, entry.name, intrinsics_px, (height, width))
     time = position if entry.time is None else entry.time
-    return Frame(image.name, stored, (height, width), intrinsics_px, pose, time, entry.distortion, entry.split)
+    size_hw = (height, width)
+    return Frame(
+        image.name, stored, size_hw, intrinsics_px, pose, time, entry.distortion, entry.split, entry.motion_mask
+    )
 
 
-def _same_aspect(stated_hw: tuple[float, float], actual_hw: tuple[int, int]) -> bool:
+def same_aspect(stated_hw: tuple[float, float], actual_hw: tuple[int, int]) -> bool:
     """Tell whether one size is the other scaled, give or take rounding."""
     return abs(math.log(stated_hw[0] / stated_hw[1] * actual_hw[1] / actual_hw[0])) < 0.005 + 1.5 / min(actual_hw)

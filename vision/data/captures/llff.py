@@ -12,6 +12,7 @@ from vision.core.errors import InputError, first_line
 from vision.core.limits import VIEWS
 from vision.data.captures import colmap, fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
+from vision.data.captures.motion_masks import attach_own_masks
 from vision.data.captures.record import Capture, CaptureSource
 from vision.data.finders import image_folders, listed_path
 from vision.io.folders import find_entry, visible_entries
@@ -21,6 +22,7 @@ FORMAT = "llff"
 _POSE_FILE = "poses_bounds.npy"
 _RIG_FOLDER = "mv_images"  # NVIDIA's scenes keep the views of their camera rig in it.
 _RIG_CAMERAS = 12
+_MASK_FOLDER = "motion_masks"  # NSFF and DynamicNeRF keep a mask of each frame of a video in it. White moves.
 
 
 def sources(path: Path) -> list[CaptureSource]:
@@ -31,8 +33,12 @@ def sources(path: Path) -> list[CaptureSource]:
 
 
 def nvidia_sources(path: Path) -> list[CaptureSource]:
-    """Find the capture at `path` only if it is one of NVIDIA's dynamic scenes."""
-    return [source for source in sources(path) if find_entry(source.path.parent, _RIG_FOLDER)]
+    """Find the capture at `path` only if it is a dynamic scene, as NSFF and DynamicNeRF store NVIDIA's."""
+    return [source for source in sources(path) if _is_dynamic(source.path.parent)]
+
+
+def _is_dynamic(folder: Path) -> bool:
+    return any(find_entry(folder, name) for name in (_RIG_FOLDER, _MASK_FOLDER))
 
 
 def _read_capture(path: Path) -> Capture:
@@ -40,10 +46,13 @@ def _read_capture(path: Path) -> Capture:
     names, warnings = _image_names(path, len(rows))
     listed = [_listed_frame(name, row) for name, row in zip(names, rows, strict=True)]
     rig = find_entry(path.parent, _RIG_FOLDER)
+    dynamic = _is_dynamic(path.parent)
+    if dynamic:
+        listed = [frame._replace(time=index, split="train" if rig else None) for index, frame in enumerate(listed)]
     if rig:
-        listed = [frame._replace(time=index, split="train") for index, frame in enumerate(listed)]
         listed += _rig_frames(rig, listed)
-    return assemble(path, FORMAT, listed, find_images(listed, [path.parent]), dynamic=bool(rig), warnings=warnings)
+    capture = assemble(path, FORMAT, listed, find_images(listed, [path.parent]), dynamic=dynamic, warnings=warnings)
+    return attach_own_masks(capture, _MASK_FOLDER)
 
 
 def _read_rows(path: Path) -> NDArray[np.float64]:

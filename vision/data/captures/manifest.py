@@ -10,8 +10,9 @@ from vision.core.errors import InputError, name_some
 from vision.core.limits import VIEWS
 from vision.data.captures import fields
 from vision.data.captures.assembly import FoundImage, Images, ListedFrame, Unusable, assemble, find_images
+from vision.data.captures.motion_masks import with_motion_masks
 from vision.data.captures.record import Capture, CaptureSource, Frame, Intrinsics, Split, StoredPixels
-from vision.data.finders import FileFinder
+from vision.data.finders import FileFinder, listed_path
 from vision.geometry.distortion import distortion_from
 from vision.io.folders import find_entry, visible_entries
 from vision.io.text import read_json, read_start
@@ -41,10 +42,14 @@ def read(path: Path) -> Capture:
     listed = []
     for position, entry in enumerate(entries):
         with fields.reading(path, f"frame {position}"):
-            listed.append(_listed_frame(entry, planned.get(position), is_video))
+            listed.append(_listed_frame(entry, planned.get(position), is_video, path.parent))
     images = _video_frames(path, content) if is_video else find_images(listed, [path.parent])
     dynamic = any(frame.time is not None for frame in listed) and content.get("dynamic") is not False
-    return assemble(path, FORMAT, listed, images, dynamic=dynamic, warnings=warnings)
+    capture = assemble(path, FORMAT, listed, images, dynamic=dynamic, warnings=warnings)
+    masks = [frame.motion_mask for frame in capture.frames]
+    if not any(masks):
+        return capture
+    return with_motion_masks(capture, [mask and find_entry(mask.parent, mask.name) for mask in masks], path)
 
 
 def read_entries(path: Path) -> tuple[dict[str, Any], list[Any]]:
@@ -67,26 +72,32 @@ def to_manifest(capture: Capture) -> dict[str, Any]:
     """Return the manifest that reads back as `capture`, if saved beside its images."""
     first = capture.frames[0].stored
     video = {} if first.video_index is None else {"video_path": first.path.name}
-    return {**video, "dynamic": capture.dynamic, "frames": [_entry(frame, capture.timed) for frame in capture.frames]}
+    return {**video, "dynamic": capture.dynamic, "frames": [_entry(frame, capture) for frame in capture.frames]}
 
 
-def _entry(frame: Frame, timed: bool) -> dict[str, Any]:
+def _entry(frame: Frame, capture: Capture) -> dict[str, Any]:
     entry: dict[str, Any] = {"file_path": frame.name, "w": frame.size_hw[1], "h": frame.size_hw[0]}
     entry |= zip(("fx", "fy", "cx", "cy"), frame.intrinsics_px, strict=True)
     optional = {
         "w2c": fields.invert_pose(frame.world_from_camera).tolist(),
         "frame_idx": frame.stored.video_index,
-        "frame_time": frame.time if timed else None,
+        "frame_time": frame.time if capture.timed else None,
         "distortion": list(frame.distortion.coefficients) if frame.distortion else None,
         "fisheye": True if frame.distortion and frame.distortion.fisheye else None,
         "split": frame.split,
+        "motion_mask_path": frame.motion_mask and _name_from(capture.path.parent, frame.motion_mask),
     }
     return entry | {key: value for key, value in optional.items() if value is not None}
 
 
-def _listed_frame(entry: Mapping[str, Any], planned: Split | None, is_video: bool) -> ListedFrame:
+def _name_from(folder: Path, file: Path) -> str:
+    return (file.relative_to(folder) if file.is_relative_to(folder) else file.absolute()).as_posix()
+
+
+def _listed_frame(entry: Mapping[str, Any], planned: Split | None, is_video: bool, folder: Path) -> ListedFrame:
     name = f"frame {int(fields.number(entry, 'frame_idx'))}" if is_video else fields.file_name(entry["file_path"])
     coefficients = [fields.finite_number(value, "distortion") for value in entry.get("distortion") or []]
+    mask_name = entry.get("motion_mask_path")
     return ListedFrame(
         name=name,
         world_from_camera=fields.invert_pose(fields.pose_matrix(entry["w2c"])),
@@ -95,6 +106,7 @@ def _listed_frame(entry: Mapping[str, Any], planned: Split | None, is_video: boo
         time=fields.optional_number(entry, "frame_time", "frame_idx" if is_video else "time"),
         distortion=distortion_from(coefficients, fisheye=entry.get("fisheye") is True),
         split=planned or (entry["split"] if entry.get("split") in get_args(Split) else None),
+        motion_mask=folder / listed_path(fields.file_name(mask_name, "motion_mask_path")) if mask_name else None,
     )
 
 

@@ -39,6 +39,7 @@ class Frame:
     time: float  # In the capture's own units. Where it has no times, the frame's position.
     distortion: Distortion | None = None
     split: Split | None = None
+    motion_mask: Path | None = None  # An image that is white or opaque where the scene moves.
 
 
 @dataclass(frozen=True)
