@@ -1,8 +1,10 @@
-"""Holding data out: by scene in a set of captures, by view in a single one."""
+"""Holding data out: by scene in a set of captures, by view or by camera in a single one."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median_low
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +14,7 @@ from vision.data.captures.record import CaptureSource, Frame
 Item = TypeVar("Item")
 _FOLDER_SPLITS = {"val": "val", "valid": "val", "validation": "val", "test": "test"}
 _VALIDATION_FRACTION = 0.1
+_MIN_RIG_CAMERAS = 3  # So that two are left for stereo when one is held out.
 
 
 class Splits(NamedTuple, Generic[Item]):
@@ -25,15 +28,30 @@ class Splits(NamedTuple, Generic[Item]):
 def split_views(frames: Sequence[Frame]) -> Splits[Frame]:
     """Keep the splits that a capture gives. Otherwise every 8th view is for testing and every 16th for validation.
 
+    A rig gives up whole cameras instead, because a fixed camera's other frames would show nearly the held-out image.
     Training and evaluation both split with this, so a test view is never trained on.
     """
     given = {name: [frame for frame in frames if frame.split == name] for name in Splits._fields}
     rest = [frame for frame in frames if frame.split in (None, "train")]
-    test = given["test"] or _hold_out(rest, step=8)
+    test = given["test"] or _hold_out_views(rest, step=8)
     held_out = set(test)
-    val = given["val"] or _hold_out([frame for frame in rest if frame not in held_out], step=14)
+    val = given["val"] or _hold_out_views([frame for frame in rest if frame not in held_out], step=14)
     held_out.update(val)
     return Splits([frame for frame in rest if frame not in held_out], val, test)
+
+
+def group_by_camera(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """Group the frames that have the very same pose and intrinsics, as those of a fixed camera do."""
+    cameras = defaultdict(list)
+    for frame in frames:
+        cameras[(*frame.world_from_camera.flat, *frame.intrinsics_px)].append(frame)
+    return list(cameras.values())
+
+
+def is_rig(frames: Sequence[Frame]) -> bool:
+    """Tell whether the frames come from three or more fixed cameras, most of which took several."""
+    cameras = group_by_camera(frames)
+    return len(cameras) >= _MIN_RIG_CAMERAS and median_low(map(len, cameras)) > 1
 
 
 def split_scenes(sources: Sequence[CaptureSource], root: Path) -> Splits[CaptureSource]:
@@ -57,6 +75,14 @@ def evenly_spaced(items: Sequence[Item], count: int | None) -> list[Item]:
         return list(items)
     positions = np.linspace(0, len(items) - 1, count) if count > 1 else [len(items) // 2]
     return [items[round(position)] for position in positions]
+
+
+def _hold_out_views(frames: list[Frame], step: int) -> list[Frame]:
+    """Take every `step`th frame, or of a rig all the frames of every `step`th camera."""
+    if not is_rig(frames):
+        return _hold_out(frames, step)
+    held_out = {frame for camera in _hold_out(group_by_camera(frames), step) for frame in camera}
+    return [frame for frame in frames if frame in held_out]
 
 
 def _hold_out(items: list[Item], step: int) -> list[Item]:

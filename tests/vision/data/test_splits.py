@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests import captures
@@ -43,8 +44,27 @@ def test_folders_name_the_splits_of_a_set(tmp_path):
     assert [[Path(source.path).parent.name for source in part] for part in splits] == [["a"], ["b"], ["c"]]
 
 
+def frame_at(place, time):
+    pose = np.eye(4)
+    pose[0, 3] = place
+    return Frame(str(place), None, (1, 1), (1, 1, 0.5, 0.5), pose, time)
+
+
+@pytest.mark.parametrize(("cameras", "test", "val"), [(4, {"2"}, {"1"}), (18, {"4", "12"}, {"8"})])
+def test_a_rig_holds_out_whole_cameras(cameras, test, val):
+    splits = split_views([frame_at(camera, time) for time in range(3) for camera in range(cameras)])
+    train_names, val_names, test_names = ({frame.name for frame in part} for part in splits)
+    assert (test_names, val_names) == (test, val)
+    assert not train_names & (test | val)
+
+
+def test_a_camera_that_rests_for_a_while_is_no_rig():
+    frames = [frame_at(min(time, 6), time) for time in range(22)]
+    assert [frame.time for frame in split_views(frames).test] == [4, 12, 20]
+
+
 def test_every_8th_view_is_for_testing_and_every_16th_for_validation():
-    frames = [Frame(str(time), None, (1, 1), None, None, time) for time in range(34)]
+    frames = [frame_at(time, time) for time in range(34)]
     splits = split_views(frames)
     assert [frame.time for frame in splits.test] == [4, 12, 20, 28]
     assert [frame.time for frame in splits.val] == [8, 24]
