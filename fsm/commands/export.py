@@ -1,10 +1,11 @@
-"""`fsm export` writes a scene's Gaussians as one splat file, or as a sequence of them."""
+"""`fsm export` writes a scene's Gaussians as one splat file, as a sequence of them, or as one file that moves."""
 
 from argparse import Namespace
 
 import numpy as np
 
 from fsm.commands.renderables import warn_if_out_of_range
+from fsm.scene.moving_file import MOVING_SUFFIX
 from fsm.scene.scene import Scene
 from fsm.scene.splat_file import SUFFIXES, is_own_ply
 from vision.core.console import progress
@@ -21,9 +22,9 @@ def run(options: Namespace) -> None:
     if not scene.gaussian_count:
         raise InputError(f"{options.scene} has no Gaussians to export. Reconstruct it with --gaussians.")
     warn_if_out_of_range(scene, [options.time])
-    if out.suffix.lower() in (*SUFFIXES, *_OTHER_FORMATS):
+    if out.suffix.lower() in (*SUFFIXES, MOVING_SUFFIX, *_OTHER_FORMATS):
         if options.frames:
-            raise InputError(f"{out} holds one moment. For --frames, give a folder.")
+            raise InputError(f"{out} is one file. For --frames, give a folder.")
         if out.suffix.lower() == ".ply" and out.is_file() and not (options.overwrite or is_own_ply(out)):
             raise InputError(f"{out} exists, and this package did not write it. Choose another name, or --overwrite.")
         scene.export(out, time=options.time)

@@ -7,19 +7,22 @@ from pathlib import Path
 from PIL import ImageColor
 
 from fsm.scene.camera import Colour
+from fsm.scene.moving_file import MOVING_SUFFIX, MovingFile
 from fsm.scene.scene import Scene
 from fsm.scene.splat_file import SUFFIXES, SplatFile
 from vision.core.devices import choose_device
 from vision.core.errors import InputError
 
 logger = logging.getLogger(__name__)
-Renderable = Scene | SplatFile
+Renderable = Scene | SplatFile | MovingFile
 
 
 def open_renderable(path: Path, device: str) -> Renderable:
     """Open a scene's folder, or a splat file."""
     if path.suffix.lower() in SUFFIXES and not path.is_dir():
         return SplatFile(path, choose_device(device))
+    if path.suffix.lower() == MOVING_SUFFIX and not path.is_dir():
+        return MovingFile(path, choose_device(device))
     return Scene.load(path, device=device)
 
 

@@ -4,12 +4,13 @@ import logging
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from fsm.gaussians.motion import Motion
 from fsm.gaussians.parameters import GaussianParameters
 from fsm.gaussians.rasterizer import Pinhole, rasterize
 from fsm.gaussians.rasterizer.records import MIN_ALPHA
@@ -55,11 +56,18 @@ class GaussianModel:
 
     parameters: GaussianParameters
     placement: Placement
-    background: float = 0.0  # The grey level that they were made for.
+    background: float | tuple[float, ...] = 0.0  # The grey level or RGB colour that they were made for.
     min_presence: float = 0.0  # A 4D Gaussian is culled once it has faded to this fraction of its opacity.
+    motion: Motion | None = None  # With this, the parameters are those of the canonical pose.
+
+    @property
+    def is_dynamic(self) -> bool:
+        return self.motion is not None or self.parameters.is_dynamic
 
     def visible_at(self, time: float) -> GaussianParameters:
         """Return the Gaussians that are visible at `time`, as static ones."""
+        if self.motion:
+            return self.motion.pose(self.parameters, time)
         if not self.parameters.is_dynamic:
             return self.parameters
         presence = self.parameters.presence(time)
@@ -78,9 +86,9 @@ class GaussianModel:
     def render(self, view: View, background: tuple[float, float, float] | None = None) -> tuple[Tensor, Tensor]:
         """Return the image and the depth, which is infinite where no Gaussian is."""
         pinhole = self.placement.pinhole(view)
-        parameters = self.visible_at(view.time) if self.min_presence else self.parameters
+        parameters = self.visible_at(view.time) if self.min_presence or self.motion else self.parameters
         raster = rasterize(parameters.activate(view.time, pinhole.world_from_camera[:3, 3]), pinhole)
-        image = raster.over(raster.alpha.new_tensor(background).view(3, 1, 1) if background else self.background)
+        image = raster.over(raster.alpha.new_tensor(background or self.background).view(-1, 1, 1))
         depth = torch.where(raster.alpha > 0, self.placement.unit * raster.depth / raster.alpha, torch.inf)
         return image, depth
 
@@ -97,14 +105,3 @@ class GaussianModel:
     @cached_property
     def _sampled_means(self) -> Float[Tensor, "gaussian 3"]:
         return self.placement.to_world(self.parameters.means[:: 1 + len(self.parameters) // _SAMPLED_MEANS])
-
-    def to_json(self) -> dict[str, Any]:
-        """Return everything but the parameters, for a scene file's header."""
-        return vars(self.placement) | {"background": self.background, "least_presence": self.min_presence}
-
-    @classmethod
-    def from_json(cls, parameters: GaussianParameters, stored: dict[str, Any]) -> Self:
-        """Undo `to_json`."""
-        x, y, z = map(float, stored["origin"])
-        placement = Placement((x, y, z), float(stored["unit"]), float(stored["near"]))
-        return cls(parameters, placement, float(stored["background"]), float(stored["least_presence"]))

@@ -1,6 +1,6 @@
 """The parameters of Gaussians as 3DGS optimises and stores them, and their activations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -82,6 +82,11 @@ class GaussianParameters:
         colours = harmonics_to_rgb(self.harmonics, static.means.detach() - camera_centre.to(self.means))
         covariances = covariances_from(self.quaternions, self.log_scales)
         return Gaussians(static.means, covariances, static.opacity_logits.sigmoid(), colours)
+
+
+def concatenate(parts: Sequence[GaussianParameters]) -> GaussianParameters:
+    """Join sets of Gaussians that have the same fields."""
+    return GaussianParameters(**{name: torch.cat([part.tensors[name] for part in parts]) for name in parts[0].tensors})
 
 
 def rotations_from(quaternions: Float[Tensor, "gaussian 4"]) -> Float[Tensor, "3 3 gaussian"]:

@@ -1,7 +1,9 @@
-"""Fitting Gaussians to an encoded capture. The decoder supplies the first depths, and pseudo-views between inputs."""
+"""Fitting Gaussians to an encoded capture. This chooses the fit that suits it, and hands that images and depths."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -9,31 +11,87 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fsm.gaussians.fitting.initialization import initialize_gaussians
-from fsm.gaussians.fitting.optimization import TrainingView, optimize_gaussians
+from fsm.gaussians.fitting.moving.lone_subject import fit_lone_subject
+from fsm.gaussians.fitting.moving.one_camera import LayeredInputs, Separation, fit_one_camera
+from fsm.gaussians.fitting.moving.rig import fit_rig
+from fsm.gaussians.fitting.moving.rig_layout import Rig, find_rig
+from fsm.gaussians.fitting.moving.silhouettes import plain_background
+from fsm.gaussians.fitting.optimization import TrainingView, gaussian_budget, optimize_gaussians
 from fsm.gaussians.model import GaussianModel
+from fsm.motion.stereo import stereo_depths
 from fsm.scene.state import SceneState
 from vision.core.console import progress
+from vision.geometry.cameras import limit_long_side, resize_intrinsics
 from vision.geometry.poses import pose_distances
 from vision.geometry.trajectories import interpolate_poses
 from vision.io.pixels import from_pixels
 
 _STEPS_PER_PSEUDO_VIEW = 25
 _MAX_PSEUDO_VIEWS = 200
-_NEIGHBOURS = 3  # In a static scene, a pseudo-view lies between an input and one of this many nearest others.
+_NEIGHBOURS = 3  # A pseudo-view lies between an input and one of this many nearest others.
+_STEPS_PER_RIG_TIME = 50  # A fit takes at most one of a rig's times for so many of its steps.
+_STEREO_SIDE = 256
+_BACKGROUND_SHARE = 0.5  # The background of a moving scene gets this share of a still scene's steps and Gaussians.
 
 
+@torch.no_grad()
 def fit_gaussians(state: SceneState, steps: int) -> GaussianModel:
     """Fit Gaussians to a scene's source views. The same scene always gives the same Gaussians."""
     rng = np.random.default_rng(0)
-    views = [
-        TrainingView(state.gaussian_view(camera), partial(_input_image, state, index))
-        for index, camera in enumerate(state.cameras)
-    ]
-    dynamic = state.dynamic and state.coordinates.duration > 0
-    gaussians = initialize_gaussians(views, partial(_input_depth, state), rng, dynamic=dynamic)
+    views = _training_views(state)
+    device = state.network.device
+    if not (state.dynamic and state.coordinates.duration > 0):
+        return _fit_still(state, partial(_input_depth, state), steps, gaussian_budget(state.size_hw), rng)
+    background = plain_background(views)
+    if background is not None:
+        return fit_lone_subject(views, background, steps, rng, device)
+    rig = find_rig([view.camera for view in views], max(8, steps // _STEPS_PER_RIG_TIME))
+    if rig:
+        return fit_rig(views, rig, *_rig_depths(state, rig), steps, rng, device)
+    return _fit_layers(state, views, steps, rng)
+
+
+def _fit_still(
+    state: SceneState, depth_of: Callable[[int], Tensor], steps: int, count: int, rng: np.random.Generator
+) -> GaussianModel:
+    views = _training_views(state)
+    gaussians = initialize_gaussians(views, depth_of, rng, round(count / 3))
     gaussians = replace(gaussians, parameters=gaussians.parameters.to(state.network.device))
     pseudo_count = min(_MAX_PSEUDO_VIEWS, steps // _STEPS_PER_PSEUDO_VIEW) if len(views) > 1 else 0
-    return optimize_gaussians(gaussians, views, _pseudo_views(state, pseudo_count, rng) or views, steps, rng)
+    return optimize_gaussians(gaussians, views, _pseudo_views(state, pseudo_count, rng) or views, steps, count, rng)
+
+
+def _fit_layers(state: SceneState, views: list[TrainingView], steps: int, rng: np.random.Generator) -> GaussianModel:
+    """Fit a scene that is not separated into layers, by taking whatever a still fit misses as its subject."""
+
+    @cache
+    def separation(view: int) -> Separation:
+        depth = _input_depth(state, view).to(state.network.device)
+        plate, behind = background.render(views[view].camera)
+        errors = (plate - views[view].image().to(plate)).abs().amax(dim=0, keepdim=True)
+        changed = torch.nn.functional.max_pool2d((errors > 0.1).float(), 3, stride=1, padding=1)[0]
+        return Separation(plate, 0 * changed, changed, depth.minimum(0.95 * behind))
+
+    no_flow = torch.zeros(3, 1, 1, device=state.network.device)
+    count = round(_BACKGROUND_SHARE * gaussian_budget(state.size_hw))
+    background = _fit_still(state, partial(_input_depth, state), math.ceil(_BACKGROUND_SHARE * steps), count, rng)
+    return fit_one_camera(LayeredInputs(views, separation, lambda *_: no_flow), background, steps, rng)
+
+
+def _training_views(state: SceneState) -> list[TrainingView]:
+    cameras = enumerate(map(state.gaussian_view, state.cameras))
+    return [TrainingView(camera, partial(_input_image, state, index)) for index, camera in cameras]
+
+
+def _rig_depths(state: SceneState, rig: Rig) -> tuple[Tensor, Tensor]:
+    """Return small depth maps for the views of a rig's canonical time, and where other views confirm them."""
+    assert state.stored_views is not None
+    frames, intrinsics_px, sweep_ranges = state.stored_views
+    views = list(rig.views[rig.canonical].values())
+    height, width = (side + side % 2 for side in limit_long_side(state.size_hw, _STEREO_SIDE))
+    images = frames.images(views, (height, width))
+    intrinsics_px = resize_intrinsics(intrinsics_px[views], state.size_hw, (height, width))
+    return stereo_depths(images, state.inputs.world_from_camera[views], intrinsics_px, sweep_ranges[views])
 
 
 def _input_image(state: SceneState, index: int) -> Float[Tensor, "3 height width"]:
@@ -61,11 +119,8 @@ def _pseudo_views(state: SceneState, count: int, rng: np.random.Generator) -> li
     for position in progress(np.linspace(0, len(times) - 1, count, endpoint=False), "Rendering pseudo-views"):
         first = int(position)
         fraction = rng.uniform(0.2, 0.8)
-        if state.dynamic:
-            second = first + 1
-        else:
-            distances = pose_distances(poses[first], poses, state.coordinates.world.scale)
-            second = rng.choice(distances.argsort(stable=True)[1 : 1 + _NEIGHBOURS].numpy())
+        distances = pose_distances(poses[first], poses, state.coordinates.world.scale)
+        second = rng.choice(distances.argsort(stable=True)[1 : 1 + _NEIGHBOURS].numpy())
         pose = interpolate_poses(poses[[first, second]], poses.new_tensor([fraction]))[0]
         time = float(times[first].lerp(times[second], fraction))
         camera = replace(state.cameras[first], world_from_camera=pose.numpy(), time=time)

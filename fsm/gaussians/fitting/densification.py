@@ -1,7 +1,7 @@
 """Densification, or adaptive density control (3D Gaussian Splatting, §5.2): prune and split Gaussians during a fit.
 
 A Gaussian whose position gradient stays large covers more detail than it can explain, so it is split in two. Unlike the
-paper, we grow to a count and use no threshold, split without sampling, also split in time, and never clone.
+paper, we grow to a count and use no threshold, split without sampling, and never clone.
 """
 
 import math
@@ -11,13 +11,12 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from fsm.gaussians.parameters import GaussianParameters, rotations_from
+from fsm.gaussians.parameters import GaussianParameters, concatenate, rotations_from
 
 _MIN_OPACITY = 0.02
 # Two children add up to about their parent if they lie 0.7 standard deviations to each side, and are 0.65 as long.
 _SPLIT_OFFSET = 0.7
 _SPLIT_SCALE = 0.65
-_MAX_SPLIT_DURATION = 0.4  # A longer duration counts as this in a split. The whole capture lasts 1.
 
 
 class PositionGradientStats:
@@ -42,7 +41,7 @@ def unpruned_indices(gaussians: GaussianParameters) -> Int[Tensor, " gaussian"]:
 
 
 def densify_and_prune(
-    gaussians: GaussianParameters, stats: PositionGradientStats, target_count: int, min_duration: float
+    gaussians: GaussianParameters, stats: PositionGradientStats, target_count: int
 ) -> tuple[GaussianParameters, Int[Tensor, " gaussian"]]:
     """Prune faint Gaussians, and split those with the largest gradients, at most a third, to approach `target_count`.
 
@@ -55,30 +54,15 @@ def densify_and_prune(
     split_count = min(max(target_count - len(survivors), 0), len(survivors) // 3)
     parents = ranked[:split_count]
     unsplit = ranked[split_count:].sort().values
-    parts = [gaussians[unsplit], *(_split(gaussians[parents], side, min_duration) for side in (-1, 1))]
-    joined = {name: torch.cat([part.tensors[name] for part in parts]) for name in gaussians.tensors}
-    return GaussianParameters(**joined), torch.cat([unsplit, parents, parents])
+    parts = [gaussians[unsplit], *(_split(gaussians[parents], side) for side in (-1, 1))]
+    return concatenate(parts), torch.cat([unsplit, parents, parents])
 
 
-def _split(parents: GaussianParameters, side: int, min_duration: float) -> GaussianParameters:
-    """Return each parent's child on one side, −1 or 1, along its longest axis or in time."""
+def _split(parents: GaussianParameters, side: int) -> GaussianParameters:
+    """Return each parent's child on one side, −1 or 1, along its longest axis."""
     is_longest = torch.nn.functional.one_hot(parents.log_scales.argmax(dim=1), 3)
     rotations = rotations_from(parents.quaternions)  # (3, 3, gaussian), with each Gaussian's axes as columns
     longest_axes = (rotations * (parents.log_scales.exp() * is_longest).T).sum(dim=1).T
     means = parents.means + side * _SPLIT_OFFSET * longest_axes
     log_scales = parents.log_scales + math.log(_SPLIT_SCALE) * is_longest
-    if parents.times is None or parents.velocities is None or parents.log_durations is None:
-        return replace(parents, means=means, log_scales=log_scales)
-
-    # Every third 4D Gaussian is split in time instead, along its path, if it lasts longer than `min_duration`.
-    durations = parents.log_durations.exp()
-    in_time = (durations > min_duration) & (torch.arange(len(parents), device=means.device) % 3 == 0)
-    durations = durations.clamp(max=_MAX_SPLIT_DURATION)
-    time_shifts = side * _SPLIT_OFFSET * durations * in_time
-    return replace(
-        parents,
-        means=torch.where(in_time[:, None], parents.means + time_shifts[:, None] * parents.velocities, means),
-        log_scales=torch.where(in_time[:, None], parents.log_scales, log_scales),
-        times=parents.times + time_shifts,
-        log_durations=torch.where(in_time, (_SPLIT_SCALE * durations).log(), parents.log_durations),
-    )
+    return replace(parents, means=means, log_scales=log_scales)

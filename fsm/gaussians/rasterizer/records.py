@@ -35,6 +35,10 @@ class Pinhole(NamedTuple):
     near: float
 
     @property
+    def centre(self) -> Float[Tensor, "3"]:
+        return self.world_from_camera[:3, 3]
+
+    @property
     def slope_limits(self) -> Float[Tensor, "2 2"]:
         """The min and max (x/z, y/z) at which projection is linearised. Far outside the frame, it would smear."""
         size_wh = self.intrinsics_px.new_tensor(self.size_hw[::-1])

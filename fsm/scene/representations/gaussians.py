@@ -7,8 +7,9 @@ from typing import Any, Self
 from torch import Tensor
 
 from fsm.gaussians.model import GaussianModel
-from fsm.gaussians.parameters import GaussianParameters
+from fsm.gaussians.storage import restore_gaussians, store_gaussians
 from fsm.scene.camera import Camera, Colour, RenderedView
+from fsm.scene.moving_file import MOVING_SUFFIX, write_moving_file
 from fsm.scene.representations.base import Representation
 from fsm.scene.splat_file import SUFFIXES, render_gaussians, write_splat_file
 from fsm.scene.state import SceneState
@@ -25,7 +26,7 @@ class GaussianRepresentation(Representation):
         return render_gaussians(self.gaussians, self.state.gaussian_view(camera), background)
 
     def is_dynamic(self) -> bool:
-        return self.gaussians.parameters.is_dynamic
+        return self.gaussians.is_dynamic
 
     def depth_range(self) -> tuple[float, float]:
         return self.gaussians.depth_range(self.state.inputs.world_from_camera)
@@ -34,8 +35,16 @@ class GaussianRepresentation(Representation):
         return len(self.gaussians.parameters)
 
     def export(self, path: Path, time: float | None) -> None:
-        if path.suffix.lower() not in SUFFIXES:
-            raise InputError(f"Cannot write {path}: give a name that ends in .ply or .splat.")
+        if path.suffix.lower() in SUFFIXES:
+            self._export_moment(path, time)
+        elif path.suffix.lower() != MOVING_SUFFIX:
+            raise InputError(f"Cannot write {path}: give a name that ends in .ply or .splat, or in {MOVING_SUFFIX}.")
+        elif time is not None:
+            raise InputError(f"{path} holds all times. For one of them, give a name that ends in .ply or .splat.")
+        else:
+            write_moving_file(path, self.gaussians, self.state.cameras)
+
+    def _export_moment(self, path: Path, time: float | None) -> None:
         cameras = self.state.cameras
         middle = cameras[len(cameras) // 2]
         view = self.state.gaussian_view(middle if time is None else replace(middle, time=time))
@@ -46,13 +55,8 @@ class GaussianRepresentation(Representation):
         write_splat_file(path, visible, cameras, near=self.gaussians.placement.near * self.gaussians.placement.unit)
 
     def to_stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        tensors = {f"splats.{name}": tensor for name, tensor in self.gaussians.parameters.tensors.items()}
-        return tensors, {"cloud": self.gaussians.to_json()}
+        return store_gaussians(self.gaussians)
 
     @classmethod
     def from_stored(cls, state: SceneState, tensors: dict[str, Tensor], header: dict[str, Any]) -> Self:
-        own = {name.removeprefix("splats."): tensor for name, tensor in tensors.items() if name.startswith("splats.")}
-        parameters = GaussianParameters(**own).to(state.network.device)
-        if not parameters.is_well_formed:  # The compiled kernels check no bounds.
-            raise ValueError("a tensor of its Gaussians")
-        return cls(state, GaussianModel.from_json(parameters, header["cloud"]))
+        return cls(state, restore_gaussians(tensors, header, state.network.device))

@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 
 import torch
@@ -16,11 +15,11 @@ def needles(count):
     return GaussianParameters(torch.zeros(count, 3), log_scales, quaternions, torch.zeros(count), harmonics)
 
 
-def densify(gaussians, sums, target_count, counts=1, min_duration=0):
+def densify(gaussians, sums, target_count, counts=1):
     stats = PositionGradientStats(gaussians)
     stats.sums += torch.tensor(sums)
     stats.counts += torch.tensor(counts)
-    return densify_and_prune(gaussians, stats, target_count, min_duration)
+    return densify_and_prune(gaussians, stats, target_count)
 
 
 def test_gradients_are_scaled_by_distance_and_counted_where_they_are_not_zero():
@@ -60,18 +59,3 @@ def test_growth_stops_at_the_target_or_at_a_third():
 def test_pruning_never_removes_every_gaussian():
     densified, _ = densify(replace(needles(2), opacity_logits=torch.full((2,), -9.0)), [0, 0], target_count=2)
     assert len(densified) == 2
-
-
-def test_every_third_lasting_gaussian_is_split_in_time_along_its_path():
-    motion = {"velocities": torch.tensor([2.0, 0, 0]).repeat(6, 1), "times": torch.full((6,), 0.5)}
-    gaussians = replace(needles(6), **motion, log_durations=torch.full((6,), math.log(0.2)))
-    sums = [6, 5, 4, 3, 2, 1]
-    densified, old_indices = densify(gaussians, sums, target_count=8, min_duration=0.1)
-    in_time = densified[old_indices == 0]
-    assert_close(in_time.times, torch.tensor([0.5 - 0.14, 0.5 + 0.14]))  # 0.7 × 0.2 = 0.14
-    assert_close(in_time.means, torch.tensor([[-0.28, 0, 0], [0.28, 0, 0]]))
-    assert_close(in_time.log_durations.exp(), torch.full((2,), 0.65 * 0.2))
-    assert_close(in_time.log_scales, gaussians.log_scales[:2])
-    assert (densified[old_indices == 1].times == 0.5).all()
-    too_brief, _ = densify(gaussians, sums, target_count=8, min_duration=0.3)
-    assert (too_brief.times == 0.5).all()

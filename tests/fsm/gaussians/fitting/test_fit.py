@@ -1,7 +1,6 @@
 """Initialising and optimising Gaussians for a wall at z = 4, with no network and no scene."""
 
 import numpy as np
-import pytest
 import torch
 from torch.testing import assert_close
 
@@ -22,31 +21,23 @@ def view_from(x, time):
 VIEWS = [view_from(-0.1, 0), view_from(0, 0.5), view_from(0.1, 1)]
 
 
-def initialize(depths, dynamic):
+def initialize(depths):
     def depth_of(index):
         return torch.full((SIDE, SIDE), depths[index])
 
-    return initialize_gaussians(VIEWS, depth_of, np.random.default_rng(0), dynamic=dynamic)
+    return initialize_gaussians(VIEWS, depth_of, np.random.default_rng(0), count=SIDE * SIDE)
 
 
 def test_a_static_scene_starts_on_the_surface_without_points_that_other_views_see_through():
-    model = initialize([4.0, 3.0, 4.0], dynamic=False)
+    model = initialize([4.0, 3.0, 4.0])
     assert len(model.parameters) == SIDE * SIDE
     assert model.placement.unit == 4
     assert_close(model.in_world(time=0).means[:, 2], torch.full((SIDE * SIDE,), 4.0))
 
 
-def test_a_dynamic_scene_keeps_such_points_at_their_views_time():
-    model = initialize([4.0, 3.0, 4.0], dynamic=True)
-    is_nearer = model.placement.to_world(model.parameters.means)[:, 2] < 3.5
-    assert is_nearer.any()
-    assert_close(is_nearer, model.parameters.times == 0.5)
-
-
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_optimisation_lowers_the_error_and_densifies_within_the_budget(dynamic):
-    initial = initialize([4.0] * 3, dynamic)
-    fitted = optimize_gaussians(initial, VIEWS, VIEWS, 40, np.random.default_rng(0))
+def test_optimisation_lowers_the_error_and_densifies_within_the_budget():
+    initial = initialize([4.0] * 3)
+    fitted = optimize_gaussians(initial, VIEWS, VIEWS, 40, 3 * SIDE * SIDE, np.random.default_rng(0))
     before, after = ((model.render(VIEWS[1].camera)[0] - IMAGE).abs().mean() for model in (initial, fitted))
     assert after < before / 2
     assert 2 * SIDE * SIDE < len(fitted.parameters) <= 3 * SIDE * SIDE

@@ -1,0 +1,57 @@
+"""Adam for a set of Gaussians that changes as it is fitted."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from fsm.gaussians.parameters import GaussianParameters
+
+_LEARNING_RATES = {
+    "means": 1e-3,
+    "log_scales": 1.5e-2,
+    "quaternions": 5e-3,
+    "opacity_logits": 5e-2,
+    "harmonics": 1e-2,
+}
+_HARMONICS_DECAY = 3e-3  # Weight decay on the view-dependent part of the colour.
+_adam = partial(adam, fused=True, amsgrad=False, beta1=0.9, beta2=0.99, weight_decay=0, eps=1e-12, maximize=False)
+
+
+class GaussianAdam:
+    """Adam whose moments follow the Gaussians as they are split and pruned."""
+
+    def __init__(self, gaussians: GaussianParameters) -> None:
+        self._moments = {name: tensor.new_zeros(2, *tensor.shape) for name, tensor in gaussians.tensors.items()}
+        self._steps = {name: gaussians.means.new_zeros(()) for name in self._moments}
+        self.replace_gaussians(gaussians, torch.arange(len(gaussians)))
+
+    def replace_gaussians(self, gaussians: GaussianParameters, old_indices: Tensor) -> None:
+        self.gaussians = gaussians.map(lambda tensor: tensor.clone().requires_grad_())
+        self._moments = {name: moments[:, old_indices].contiguous() for name, moments in self._moments.items()}
+
+    @torch.no_grad()
+    def step(self, lr_factor: float, **factors: float) -> None:
+        """Take a step and clear the gradients. `factors` scale the learning rates of single tensors, by name."""
+        for name, tensor in self.gaussians.tensors.items():
+            assert tensor.grad is not None
+            first, second = self._moments[name]
+            lr = _LEARNING_RATES[name] * lr_factor * factors.get(name, 1)
+            _adam([tensor], [tensor.grad], [first], [second], [], [self._steps[name]], lr=lr)
+            tensor.grad = None
+        self.gaussians.harmonics[:, 1:] *= 1 - _HARMONICS_DECAY * lr_factor
+
+
+def grouped_adam(*groups: Sequence[Tensor]) -> torch.optim.Adam:
+    """Return Adam for groups of tensors that keep their shapes. `step_at_rates` gives each group its learning rate."""
+    return torch.optim.Adam([{"params": group} for group in groups], betas=(0.9, 0.99), eps=1e-12, fused=True)
+
+
+def step_at_rates(optimizer: torch.optim.Adam, rates: Sequence[float]) -> None:
+    """Take a step with one learning rate for each group, and clear the gradients."""
+    for group, rate in zip(optimizer.param_groups, rates, strict=True):
+        group["lr"] = rate
+    optimizer.step()
+    optimizer.zero_grad()
