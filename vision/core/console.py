@@ -89,9 +89,9 @@ def run_command(command: Callable[[], None], *, debug: bool) -> int:
     return 0
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
-    """Show a progress bar while `items` are consumed, if standard error is a terminal."""
-    return tqdm(items, desc=label, total=total, leave=False, disable=None)
+def progress(items: Iterable[Item], label: str, total: int | None = None, *, delay_s: float = 0) -> Iterable[Item]:
+    """Show a progress bar while `items` are consumed, from `delay_s` on, if standard error is a terminal."""
+    return tqdm(items, desc=label, total=total, leave=False, disable=None, delay=delay_s)
 
 
 def log_warnings(warnings: Iterable[str], logger_name: str = __name__) -> None:

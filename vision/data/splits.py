@@ -1,8 +1,10 @@
 """Holding data out: by scene in a set of captures, by view or by camera in a single one."""
 
 import hashlib
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from statistics import median_low
 from typing import Generic, NamedTuple, TypeVar
@@ -11,6 +13,7 @@ import numpy as np
 
 from vision.data.captures.record import CaptureSource, Frame
 
+logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 _FOLDER_SPLITS = {"val": "val", "valid": "val", "validation": "val", "test": "test"}
 _VALIDATION_FRACTION = 0.1
@@ -75,6 +78,34 @@ def evenly_spaced(items: Sequence[Item], count: int | None) -> list[Item]:
         return list(items)
     positions = np.linspace(0, len(items) - 1, count) if count > 1 else [len(items) // 2]
     return [items[round(position)] for position in positions]
+
+
+def moments(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """Group frames that are in order of time by their time. A rig has several in a group."""
+    return [list(group) for _, group in groupby(frames, key=lambda frame: frame.time)]
+
+
+def thin_views(frames: Sequence[Frame], count: int | None, *, dynamic: bool) -> list[Frame]:
+    """Return at most `count` evenly spaced frames. None keeps all.
+
+    What moves can be placed only by views of one time, so a dynamic capture keeps all cameras of the times it keeps.
+    """
+    groups = moments(frames)
+    if count is None or count >= len(frames) or not dynamic or len(groups) == 1:
+        return evenly_spaced(frames, count)
+    for kept_moments in range(max(2, count * len(groups) // len(frames)), 1, -1):
+        kept = [frame for group in evenly_spaced(groups, kept_moments) for frame in group]
+        if len(kept) <= count:
+            return kept
+    (middle,) = evenly_spaced(groups, 1)
+    if len(middle) > 1:
+        logger.warning(
+            "%d views are too few for two moments of %d cameras, so nothing will move. Allow at least %d.",
+            count,
+            len(middle),
+            2 * max(map(len, groups)),
+        )
+    return evenly_spaced(middle, count)
 
 
 def _hold_out_views(frames: list[Frame], step: int) -> list[Frame]:

@@ -56,6 +56,22 @@ def read_image(source: Path | bytes, *, upright: bool = False, guess_depth: bool
         return to_rgb(ImageOps.exif_transpose(stored) if upright else stored, guess_depth=guess_depth)
 
 
+def read_filled_image(path: Path, *, upright: bool = False) -> Pixels:
+    """Decode an image whose transparent pixels are missing measurements, and give each the nearest measured colour."""
+    from scipy.ndimage import distance_transform_edt  # Imported late: few images have holes.
+
+    with open_image(path) as (stored, _):
+        image = ImageOps.exif_transpose(stored) if upright else stored
+        if not image.has_transparency_data:
+            return to_rgb(image)
+        rgba = np.array(image.convert("RGBA"))
+    holes = rgba[..., 3] < 255
+    if holes.any() and not holes.all():
+        rows, columns = distance_transform_edt(holes, return_distances=False, return_indices=True)
+        rgba[holes] = rgba[rows[holes], columns[holes]]
+    return np.ascontiguousarray(rgba[..., :3])
+
+
 def to_rgb(image: Image.Image, *, guess_depth: bool = False) -> Pixels:
     """Convert from any colour mode, with transparency composited on white.
 

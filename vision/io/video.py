@@ -82,8 +82,7 @@ class VideoReader(AbstractContextManager["VideoReader"]):
 
     def _frame(self, index: int) -> av.VideoFrame:
         with _as_input_error(self.path):
-            is_near = 0 <= index - self._position <= _SEEK_BEYOND_FRAMES
-            found = None if is_near else self._seek(index)
+            found = None if self._is_ahead(index) else self._seek(index)
             if found is not None:
                 return found
             for frame in self._frames:
@@ -106,12 +105,35 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         self._rewind()
         return None
 
-    @cached_property
+    def _is_ahead(self, index: int) -> bool:
+        """Tell whether decoding on reaches a frame sooner than seeking, which starts from the keyframe before it."""
+        if index - self._position <= _SEEK_BEYOND_FRAMES:
+            return index >= self._position
+        _, keyframes = self._scan
+        return not any(stamp in keyframes for stamp in self.timestamps[self._position + 1 : index + 1])
+
+    def span_s(self) -> float | None:
+        """Return the seconds from the first frame to the last, or None if the frames have no timestamps."""
+        stamps = [stamp for stamp in self.timestamps if stamp is not None]
+        time_base = self._container.streams.video[0].time_base
+        return float((stamps[-1] - stamps[0]) * time_base) if stamps and time_base else None
+
+    @property
     def timestamps(self) -> list[int | None]:
         """One for each frame that the file really holds, in display order. All are None unless they are distinct."""
+        return self._scan[0]
+
+    @cached_property
+    def _scan(self) -> tuple[list[int | None], set[int]]:
+        """Read the timestamps of all frames and of the keyframes, without decoding."""
+        stamps = []
+        keyframes = set()
         with _as_input_error(self.path), open_video(self.path) as container:
-            packets = islice(container.demux(video=0), 2 * VIDEO_FRAMES.maximum)
-            stamps = [packet.pts for packet in packets if packet.size and not (packet.is_discard or packet.is_corrupt)]
+            for packet in islice(container.demux(video=0), 2 * VIDEO_FRAMES.maximum):
+                if packet.size and not (packet.is_discard or packet.is_corrupt):
+                    stamps.append(packet.pts)
+                    if packet.is_keyframe and packet.pts is not None:
+                        keyframes.add(packet.pts)
         VIDEO_FRAMES.check(len(stamps), self.path)
         distinct = sorted({stamp for stamp in stamps if stamp is not None})
-        return [*distinct] if len(distinct) == len(stamps) else [None] * len(stamps)
+        return [*distinct] if len(distinct) == len(stamps) else [None] * len(stamps), keyframes

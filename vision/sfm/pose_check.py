@@ -16,6 +16,7 @@ import torch
 from vision.data.captures import transforms
 from vision.data.captures.loading import decode_frames
 from vision.data.captures.record import Capture, Frame, stack_poses
+from vision.data.splits import group_by_camera, moments
 from vision.geometry.epipolar import Matches, epipolar_errors_px, rotation_errors_px, triangulate
 from vision.geometry.poses import Poses, flip_axes, is_stationary, pose_from
 from vision.sfm.matching import detect_features, verified_matches
@@ -60,7 +61,7 @@ class _Score(NamedTuple):
 
 def check_poses(capture: Capture) -> PoseCheck:
     """Check a capture's poses against feature matches between some of its images, in pixels as they are stored."""
-    pairs = _match_neighbours(capture.frames)
+    pairs = _match_neighbours(_telling_frames(capture.frames))
     if not pairs:
         return PoseCheck(None, None, ("The poses were not checked: no two frames share enough texture.",))
     given = _score(pairs, lambda poses: poses)
@@ -88,6 +89,12 @@ def check_poses(capture: Capture) -> PoseCheck:
         )
         return PoseCheck(False, given.error_px, (warning,))
     return PoseCheck(True, given.error_px)
+
+
+def _telling_frames(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """Return one moment of a fixed rig, or else all frames. Two images from one fixed camera fit any pose."""
+    fullest = max(moments(frames), key=len)
+    return fullest if 1 < len(group_by_camera(frames)) <= len(fullest) else frames
 
 
 def _match_neighbours(frames: Sequence[Frame]) -> list[_MatchedPair]:

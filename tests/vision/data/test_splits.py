@@ -9,7 +9,7 @@ import pytest
 from tests import captures
 from vision.data.captures.discovery import load_capture
 from vision.data.captures.record import CaptureSource, Frame
-from vision.data.splits import split_scenes, split_views
+from vision.data.splits import split_scenes, split_views, thin_views
 
 
 @pytest.mark.parametrize("count", [4, 5, 9, 16, 100])
@@ -24,6 +24,24 @@ def test_views_split_into_three_disjoint_parts(count, truth, tmp_path):
 def test_given_test_views_are_kept(truth, tmp_path):
     captures.blender(truth, tmp_path)
     assert [frame.time for frame in split_views(load_capture(tmp_path).frames).test] == [0.1, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("cameras_by_time", "count", "dynamic", "times"),
+    [
+        ([1] * 9, 3, True, [0, 4, 8]),
+        ([3] * 9, 11, True, [0, 0, 0, 4, 4, 4, 8, 8, 8]),
+        ([3, 1, 1, 1, 3, 1, 1, 1, 3], 7, True, [0, 0, 0, 8, 8, 8]),
+        ([3] * 9, 5, True, [4, 4, 4]),
+        ([3] * 9, 2, True, [4, 4]),
+        ([3] * 9, 3, False, [0, 4, 8]),
+    ],
+)
+def test_thinning_keeps_whole_moments_of_what_moves(cameras_by_time, count, dynamic, times, truth, tmp_path, caplog):
+    first = load_capture(captures.manifest(truth, tmp_path)).frames[0]
+    frames = [replace(first, time=time) for time, cameras in enumerate(cameras_by_time) for _ in range(cameras)]
+    assert [frame.time for frame in thin_views(frames, count, dynamic=dynamic)] == times
+    assert ("nothing will move" in caplog.text) == (len(set(times)) == 1)
 
 
 def scenes(root, names):

@@ -1,5 +1,7 @@
 """The pose check names each usual mistake, and raises no false alarm."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,18 @@ def test_the_mistake_is_named(writer, mistake, named, not_named, detailed_truth,
 
 def test_poses_of_other_images_do_not_pass(detailed_truth, tmp_path):
     assert check(detailed_truth.with_poses(detailed_truth.poses[[3, 0, 5, 1, 4, 2]]), tmp_path).consistent is False
+
+
+def test_a_fixed_rig_is_judged_between_its_cameras(detailed_truth, tmp_path):
+    def check_rig(poses):
+        cameras = [0, 1, 2] * 30  # So many that the check would pair each camera with itself, three frames on.
+        rig = Truth([detailed_truth.images[camera] for camera in cameras[:3]], poses[:3], detailed_truth.intrinsics)
+        capture = load_capture(captures.manifest(rig, tmp_path))
+        frames = [replace(capture.frames[camera], time=index // 3) for index, camera in enumerate(cameras)]
+        return check_poses(replace(capture, frames=tuple(frames)))
+
+    assert check_rig(detailed_truth.poses).consistent
+    assert check_rig(detailed_truth.poses @ OPENGL).consistent is False
 
 
 def test_a_fixed_camera_passes_only_if_the_images_agree(detailed_truth, tmp_path):

@@ -6,14 +6,17 @@ from pathlib import Path
 
 from vision.core.errors import InputError, name_some
 from vision.core.settings import require_one_of
-from vision.data.captures import colmap, llff, manifest, realestate, transforms
+from vision.data.captures import colmap, llff, manifest, nerfies, neural3d, panoptic, realestate, transforms
 from vision.data.captures.record import Capture, CaptureSource
 from vision.io.folders import search_tree, visible_entries
 
-# In order of preference. NVIDIA's scenes often come with a COLMAP model, which would lose their times.
+# In order of preference. Dynamic scenes often come with a COLMAP model, which would lose their times.
 _DETECTORS = (
     (manifest.FORMAT, manifest.sources),
     (transforms.FORMAT, transforms.sources),
+    (nerfies.FORMAT, nerfies.sources),
+    (panoptic.FORMAT, panoptic.sources),
+    (neural3d.FORMAT, neural3d.sources),
     (llff.FORMAT, llff.nvidia_sources),
     (colmap.FORMAT, colmap.sources),
     (llff.FORMAT, llff.sources),
@@ -40,7 +43,8 @@ def find_captures(path: str | os.PathLike[str], format: str | None = None) -> li
         wanted = f"in the {format} format" if format else "with camera poses"
         raise NoPosesError(
             f"{path} holds no capture {wanted}. Looked for an FSM manifest, transforms.json, a COLMAP model, "
-            "poses_bounds.npy, RealEstate10K text files and pixelSplat shards. For a video or photographs alone, "
+            "poses_bounds.npy, Nerfies' dataset.json with camera/, Panoptic's train_meta.json with ims/, RealEstate10K "
+            "text files and pixelSplat shards. For a video or photographs alone, "
             "`python -m fsm reconstruct` finds the poses."
         )
     return list(dict.fromkeys(sources))

@@ -37,6 +37,20 @@ def finite_number(value: Any, name: str) -> float:
     raise ValueError(f"{name} is {value!r}, not a finite number")
 
 
+def finite_numbers(values: Any, name: str, count: int) -> list[float]:
+    """Parse a list or a matrix of `count` finite numbers, row by row. `name` is for the error."""
+    flat = np.asarray(values, dtype=object).ravel().tolist()
+    if len(flat) != count:
+        raise ValueError(f"{name} has {len(flat)} values, not {count}")
+    return [finite_number(value, name) for value in flat]
+
+
+def require_no_skew(skew: float, fy: float, size_hw: tuple[float, float]) -> None:
+    """Refuse a skew that moves the top row of an image by over half a pixel. Our cameras have none."""
+    if abs(skew) * size_hw[0] > abs(fy) > 0:
+        raise ValueError(f"a skew of {skew:g} is not supported; rectify the images, or calibrate without skew")
+
+
 def number(entry: Mapping[str, Any], key: str, default: float | None = None) -> float:
     """Return a field that is a finite number. Null counts as absent."""
     value = default if entry.get(key) is None else entry[key]

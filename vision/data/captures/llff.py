@@ -22,7 +22,7 @@ FORMAT = "llff"
 _POSE_FILE = "poses_bounds.npy"
 _RIG_FOLDER = "mv_images"  # NVIDIA's scenes keep the views of their camera rig in it.
 _RIG_CAMERAS = 12
-_MASK_FOLDER = "motion_masks"  # NSFF and DynamicNeRF keep a mask of each frame of a video in it. White moves.
+MASK_FOLDER = "motion_masks"  # NSFF and DynamicNeRF keep a mask of each frame of a video in it. White moves.
 
 
 def sources(path: Path) -> list[CaptureSource]:
@@ -38,13 +38,13 @@ def nvidia_sources(path: Path) -> list[CaptureSource]:
 
 
 def _is_dynamic(folder: Path) -> bool:
-    return any(find_entry(folder, name) for name in (_RIG_FOLDER, _MASK_FOLDER))
+    return any(find_entry(folder, name) for name in (_RIG_FOLDER, MASK_FOLDER))
 
 
 def _read_capture(path: Path) -> Capture:
-    rows = _read_rows(path)
+    rows = read_rows(path)
     names, warnings = _image_names(path, len(rows))
-    listed = [_listed_frame(name, row) for name, row in zip(names, rows, strict=True)]
+    listed = [listed_frame(name, row) for name, row in zip(names, rows, strict=True)]
     rig = find_entry(path.parent, _RIG_FOLDER)
     dynamic = _is_dynamic(path.parent)
     if dynamic:
@@ -52,10 +52,11 @@ def _read_capture(path: Path) -> Capture:
     if rig:
         listed += _rig_frames(rig, listed)
     capture = assemble(path, FORMAT, listed, find_images(listed, [path.parent]), dynamic=dynamic, warnings=warnings)
-    return attach_own_masks(capture, _MASK_FOLDER)
+    return attach_own_masks(capture, MASK_FOLDER)
 
 
-def _read_rows(path: Path) -> NDArray[np.float64]:
+def read_rows(path: Path) -> NDArray[np.float64]:
+    """Read a pose file, which has a row for each camera."""
     try:
         mapped = np.lib.format.open_memmap(path, "r")
         VIEWS.check(mapped.size / 17, path)
@@ -67,7 +68,7 @@ def _read_rows(path: Path) -> NDArray[np.float64]:
     return rows
 
 
-def _listed_frame(name: str, row: NDArray[np.float64]) -> ListedFrame:
+def listed_frame(name: str, row: NDArray[np.float64]) -> ListedFrame:
     """A row starts with a 3×5 matrix. Its columns are the camera's axes, its centre, and its size and focal length."""
     down, right, back, centre, (height, width, focal) = row[:15].reshape(3, 5).T
     opencv_columns = np.stack([right, down, -back, centre], axis=1)

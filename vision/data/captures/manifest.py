@@ -1,4 +1,4 @@
-"""FSM's own JSON manifests, of images or of a video, and the index that lists several."""
+"""FSM's own JSON manifests, of images or of videos, and the index that lists several."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -9,14 +9,15 @@ from vision.core.console import log_warnings
 from vision.core.errors import InputError, name_some
 from vision.core.limits import VIEWS
 from vision.data.captures import fields
-from vision.data.captures.assembly import FoundImage, Images, ListedFrame, Unusable, assemble, find_images
+from vision.data.captures.assembly import Images, ListedFrame, assemble, find_images
 from vision.data.captures.motion_masks import with_motion_masks
-from vision.data.captures.record import Capture, CaptureSource, Frame, Intrinsics, Split, StoredPixels
+from vision.data.captures.record import Capture, CaptureSource, Frame, Intrinsics, Split
+from vision.data.captures.videos import probe_video
 from vision.data.finders import FileFinder, listed_path
 from vision.geometry.distortion import distortion_from
 from vision.io.folders import find_entry, visible_entries
 from vision.io.text import read_json, read_start
-from vision.io.video import VIDEO_SUFFIXES, VideoReader
+from vision.io.video import VIDEO_SUFFIXES
 
 FORMAT = "fsm"
 USUAL_NAME = "opencv_cameras.json"
@@ -36,7 +37,7 @@ def sources(path: Path) -> list[CaptureSource]:
 def read(path: Path) -> Capture:
     """Read a manifest, and find its images or its video."""
     content, entries = read_entries(path)
-    is_video = "video_path" in content
+    is_video = "video_path" in content or "video_paths" in content
     with fields.reading(path, "index_plan"):
         planned, warnings = _planned_splits(content.get("index_plan"), len(entries))
     listed = []
@@ -70,9 +71,14 @@ def read_intrinsics(entry: Mapping[str, Any]) -> Intrinsics:
 
 def to_manifest(capture: Capture) -> dict[str, Any]:
     """Return the manifest that reads back as `capture`, if saved beside its images."""
-    first = capture.frames[0].stored
-    video = {} if first.video_index is None else {"video_path": first.path.name}
-    return {**video, "dynamic": capture.dynamic, "frames": [_entry(frame, capture) for frame in capture.frames]}
+    entries = [_entry(frame, capture) for frame in capture.frames]
+    videos = sorted({frame.stored.path for frame in capture.frames if frame.stored.video_index is not None})
+    stored_in: dict[str, Any] = {"video_path": videos[0].name} if len(videos) == 1 else {}
+    if len(videos) > 1:
+        stored_in["video_paths"] = [_name_from(capture.path.parent, video) for video in videos]
+        for entry, frame in zip(entries, capture.frames, strict=True):
+            entry["video_idx"] = videos.index(frame.stored.path)
+    return {**stored_in, "dynamic": capture.dynamic, "frames": entries}
 
 
 def _entry(frame: Frame, capture: Capture) -> dict[str, Any]:
@@ -123,24 +129,27 @@ def _planned_splits(plan: Mapping[str, Any] | None, count: int) -> tuple[dict[in
 
 
 def _video_frames(path: Path, content: Mapping[str, Any]) -> Images:
+    """Find each frame in the manifest's one video, or in the one of a rig's videos that it names."""
+    is_rig = "video_path" not in content
     with fields.reading(path, "the manifest"):
-        name = fields.file_name(content["video_path"], "video_path")
-        finder = _finder_near(path, VIDEO_SUFFIXES)
-        (video,) = finder.find([name])
-    if video is None:
-        raise InputError(f"{path}: its video is missing. Tried {finder.tried(name)}. Put it beside the manifest.")
-    with VideoReader(video) as reader:
-        header = reader.header()
-        count = len(reader.timestamps)
-    if header.rotated_90:  # Unlike photographs, videos are posed from frames that a tool has already made upright.
-        header = header._replace(size_hw=header.size_hw[::-1])
-    indices = [int(fields.number(entry, "frame_idx")) for entry in content["frames"]]
-    return [
-        FoundImage(f"{video.stem}_{index:05d}", StoredPixels(video, index, upright=True), header)
-        if 0 <= index < count
-        else Unusable(f"that are not among the video's {count}")
-        for index in indices
-    ]
+        listed = content["video_paths"] if is_rig else [content["video_path"]]
+        if not isinstance(listed, list):
+            raise TypeError("video_paths is not a list")
+        names = [fields.file_name(name, "video_path") for name in listed]
+    finder = _finder_near(path, VIDEO_SUFFIXES)
+    videos = []
+    for name, file in zip(names, finder.find(names), strict=True):
+        if file is None:
+            raise InputError(f"{path}: its video is missing. Tried {finder.tried(name)}. Put it beside the manifest.")
+        videos.append(probe_video(file))
+    images = []
+    for position, entry in enumerate(content["frames"]):
+        with fields.reading(path, f"frame {position}"):
+            video_index = int(fields.number(entry, "video_idx")) if is_rig else 0
+            if not 0 <= video_index < len(videos):
+                raise ValueError(f"video_idx is {video_index}, and there are {len(videos)} videos")
+            images.append(videos[video_index].image(int(fields.number(entry, "frame_idx"))))
+    return images
 
 
 def _finder_near(file: Path, suffixes: tuple[str, ...]) -> FileFinder:

@@ -25,6 +25,7 @@ class StoredPixels:
     video_index: int | None = None
     encoded: bytes | None = field(default=None, repr=False)
     upright: bool = False  # Whether the camera refers to the pixels after their rotation tag is applied.
+    has_holes: bool = False  # Whether transparent pixels were not measured, rather than being background.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class Frame:
     distortion: Distortion | None = None
     split: Split | None = None
     motion_mask: Path | None = None  # An image that is white or opaque where the scene moves.
+    covisibility_mask: Path | None = None  # For a test frame: white where the inputs saw enough to be scored.
 
 
 @dataclass(frozen=True)
