@@ -55,6 +55,7 @@ def _reconstruct(command: ArgumentParser) -> None:
     command.add_argument("--gaussians", action="store_true", default=None, help="fit Gaussians, to export or view fast")
     _add_count(command, "--steps", "length of that fit (2000)")
     _add_static_or_dynamic(command)
+    _add_motion_masks(command)
     command.add_argument("--extend", type=user_path, metavar="SCENE", help="add the frames to a causal scene")
     _add_format(command)
     _add_device(command)
@@ -67,7 +68,9 @@ def _render(command: ArgumentParser) -> None:
     views.add_argument("--path", choices=PATHS, help="the camera's path (capture)")
     views.add_argument("--cameras", type=user_path, metavar="FILE", help="a manifest of cameras to render instead")
     command.add_argument("--time", type=finite_float, metavar="T", help="freeze the scene at T, in the capture's units")
-    command.add_argument("--depth", action="store_true", help="render depth; a folder also gets it as .npy files")
+    shown = command.add_mutually_exclusive_group()
+    shown.add_argument("--depth", action="store_true", help="render depth; a folder also gets it as .npy files")
+    shown.add_argument("--motion", action="store_true", help="colour what moves by its depth, by default in each input")
     _add_count(command, "--frames", "length of the path (120)")
     command.add_argument("--fps", type=finite_float, default=30, metavar="N", help="frames a second (30)")
     command.add_argument("--overwrite", action="store_true", help="replace an earlier render in the folder")
@@ -135,6 +138,11 @@ def _add_static_or_dynamic(command: ArgumentParser) -> None:
     for flag, dynamic in (("--static", False), ("--dynamic", True)):
         description = f"take the scene to be {flag[2:]}, whatever its format says"
         choice.add_argument(flag, dest="dynamic", action="store_const", const=dynamic, help=description)
+
+
+def _add_motion_masks(command: ArgumentParser) -> None:
+    description = "your own masks, white where something moves and named as the images"
+    command.add_argument("--motion-masks", type=user_path, metavar="FOLDER", help=description)
 
 
 def _add_format(command: ArgumentParser) -> None:

@@ -3,13 +3,15 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from fsm.commands.renderables import Renderable, open_renderable, parse_background, warn_if_out_of_range
-from fsm.scene.camera import Camera, read_cameras
+from fsm.scene.camera import Camera, RenderedView, read_cameras
+from fsm.scene.scene import Scene
 from vision.core.console import progress
 from vision.core.errors import InputError
 from vision.io.animation import Visualisation, write_frames
@@ -24,9 +26,11 @@ def run(options: Namespace) -> None:
     warn_if_out_of_range(scene, [camera.time for camera in cameras])
     background = parse_background(scene, options.background)
     views = (scene.render(camera, background=background) for camera in progress(cameras, "Rendering"))
-    depth_range = scene.depth_range if options.depth else None
-    if not options.depth:
-        frames: Iterator[Pixels | Visualisation] = (view.image for view in views)
+    depth_range = scene.depth_range if options.depth or options.motion else None
+    if options.motion:
+        frames: Iterator[Pixels | Visualisation] = (_colour_motion(view, depth_range, options.scene) for view in views)
+    elif not options.depth:
+        frames = (view.image for view in views)
     elif depth_range:
         frames = (_colour_depth(view.depth, *depth_range) for view in views if view.depth is not None)
     else:
@@ -42,7 +46,21 @@ def _colour_depth(depth: NDArray[np.float32], near: float, far: float) -> Visual
     return Visualisation(np.ascontiguousarray(colours[..., ::-1], np.uint8), depth)
 
 
+def _colour_motion(view: RenderedView, depth_range: tuple[float, float] | None, scene: Path) -> Visualisation:
+    """Show the still layer in grey, and what moves in the colour of its depth. The values are mask and depth."""
+    if view.motion_mask is None or view.depth is None or depth_range is None:
+        advice = "Reconstruct a capture of two or more times with --dynamic, and without --gaussians or --weights."
+        raise InputError(f"{scene} has no layer of what moves. {advice}")
+    grey = view.image.mean(axis=2, keepdims=True)
+    subjects = 0.75 * _colour_depth(view.depth, *depth_range)[0] + 0.25 * grey
+    colours = 0.6 * grey + view.motion_mask[..., None] * (subjects - 0.6 * grey)
+    return Visualisation(colours.round().astype(np.uint8), np.stack([view.motion_mask, view.depth]))
+
+
 def _cameras(scene: Renderable, options: Namespace) -> list[Camera]:
+    chose_views = options.cameras or options.path or options.frames or options.time is not None
+    if options.motion and not chose_views and isinstance(scene, Scene):
+        return scene.cameras
     if options.cameras is None:
         return scene.camera_path(options.path or "capture", frames=options.frames or 120, time=options.time)
     if options.frames:

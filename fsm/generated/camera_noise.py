@@ -1,5 +1,6 @@
 """Camera noise: the errors of real calibration and of real sensors."""
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -8,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from fsm.generated.world import log_uniform
+from vision.io.pixels import from_pixels, resize, to_pixels
 
 
 def perturb_rotations(
@@ -38,3 +40,14 @@ def add_camera_noise(
         exposed = images * torch.from_numpy(gains).float() + torch.from_numpy(noise)
         noisy_batches.append((exposed.clamp(0, 1) * 255).round().contiguous() / 255)
     return noisy_batches
+
+
+def add_compression(
+    rng: np.random.Generator, images: Float[Tensor, "view 3 height width"]
+) -> Float[Tensor, "view 3 height width"]:
+    """Give each view the uneven shading of its own lens and light, and pass it through JPEG, as most captures are."""
+    shading = log_uniform(rng, 0.003, 0.05) * rng.standard_normal((len(images), 1, 3, 4), np.float32)
+    shaded = images * (1 + resize(torch.from_numpy(shading), images.shape[-2:], "bicubic"))
+    settings = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(75, 101))]
+    encoded = [cv2.imencode(".jpg", to_pixels(image), settings)[1] for image in shaded]
+    return from_pixels([np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR), np.uint8) for file in encoded])

@@ -58,6 +58,17 @@ def random_panel(rng: np.random.Generator, centre: Floats, axis: int, size: floa
     return [Shape(BOX, centre, half_size, frame), Shape(BOX, centre, inner_half_size, random_material(rng))]
 
 
+def glaze(rng: np.random.Generator, shapes: list[Shape]) -> list[Shape]:
+    """Turn some panels into glass. Reflections change from view to view, and yet are nothing that moves."""
+    depth = log_uniform(rng, 2, 30)
+    glass = random_material(rng, vivid=True)._replace(reflection_depth=depth, uv_scale=rng.uniform(30, 150) / depth)
+    share = rng.uniform(0, 0.8)
+    # The inner box of a panel is the one that has the centre of the box before it.
+    panes = [index > 0 and np.array_equal(shape.centre, shapes[index - 1].centre) for index, shape in enumerate(shapes)]
+    rows = zip(shapes, panes, strict=True)
+    return [shape._replace(material=glass) if pane and rng.random() < share else shape for shape, pane in rows]
+
+
 def animate(rng: np.random.Generator, shapes: list[Shape], speed: float) -> list[Shape]:
     """Return the shapes with one common velocity, while each sways and spins on its own like a limb."""
     velocity = speed * rng.uniform(-1, 1, 3) * [1, 0.5, 1]

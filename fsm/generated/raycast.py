@@ -90,6 +90,8 @@ def shade(shapes: Array, transforms: Floats, textures: tuple[Array, Array], ligh
             depth = depths[row, column]
             material = shapes[index]["material"]
             normal, u, v = _normal_and_uv(shapes[index], transforms[index], ray, depth)
+            if material["reflection_depth"]:
+                _, u, v = _normal_and_uv(shapes[index], transforms[index], ray, depth + material["reflection_depth"])
 
             # Half-Lambert diffuse light, a Phong highlight and a Fresnel-like rim
             to_lamp = _add_scaled((lamp[0], lamp[1], lamp[2]), -depth, ray)

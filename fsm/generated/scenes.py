@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fsm.generated.camera_paths import Arc, CameraPath, Walk
-from fsm.generated.objects import animate, random_blob, random_furniture, random_panel
-from fsm.generated.raycast import BOX, ROOM, SPHERE
+from fsm.generated.figures import Figure, random_figure
+from fsm.generated.objects import animate, glaze, random_blob, random_furniture, random_panel
+from fsm.generated.raycast import BOX, ROOM, SPHERE, Floats
 from fsm.generated.world import Shape, World, log_uniform, random_material
 
 _FLOOR_Y = 1.5
@@ -25,21 +26,29 @@ class GeneratedScene(NamedTuple):
 
 def random_scene(rng: np.random.Generator, *, dynamic: bool) -> GeneratedScene:
     """Return a scene whose path is anything from a few centimetres to most of an orbit."""
-    probabilities = [0.5, 0.1, 0.1, 0.3] if dynamic else [0.42, 0.33, 0.13, 0.12]
+    probabilities = [0.45, 0.04, 0.4, 0.11] if dynamic else [0.42, 0.33, 0.13, 0.12]
     layout = (_interior, _single_object, _street, _clutter)[rng.choice(4, p=probabilities)]
     shapes, path = layout(rng)
     poses = path.poses(np.linspace(0, 1, 12))[:, :3].numpy()
-    if dynamic:  # Put moving objects in front of a few of the cameras.
-        speed = log_uniform(rng, 0.2, 2.5)
+    shapes = glaze(rng, shapes) if dynamic else shapes
+    has_ground = layout in (_interior, _street)
+    figures = _figures_in_view(rng, path, shapes) if dynamic and has_ground and rng.random() < 0.85 else []
+    if dynamic and (not figures or rng.random() < 0.2):  # Put moving objects in front of a few of the cameras.
+        speed = log_uniform(rng, 0.3, 3)
         for pose in poses[rng.integers(len(poses), size=rng.integers(1, 4))]:
             depth = np.linalg.norm(pose[:, 3]) if isinstance(path, Arc) else rng.uniform(2, 3.5)
             centre = pose @ [*rng.uniform(-0.8, 0.8, 2), depth, 1]
-            shapes += animate(rng, random_blob(rng, centre, 0.6, parts=4, material=random_material(rng)), speed)
+            blob = random_blob(rng, centre, log_uniform(rng, 0.3, 1.2), parts=4, material=random_material(rng))
+            shapes += animate(rng, blob, speed)
     background = np.full(3, rng.choice([0.0, 1.0])) if rng.random() < 0.7 else rng.random() + rng.normal(0, 0.07, 3)
     lamp = rng.uniform(-2.5, 2.5, 3) * [1, 0.2, 1] - [0, 0.8, 0]
     world = World(shapes, lamp, background, lamp_range=log_uniform(rng, 3, 30), ambient=rng.uniform(0.15, 0.75))
+    if dynamic:
+        strength = rng.uniform(0.1, 0.65) * (rng.random() < 0.75)
+        lamp = lamp * [4, 1, 4] - [0, 5, 4] if layout is _street else lamp
+        world = replace(world, lamp=lamp, shadow_strength=strength, shadow_softness=log_uniform(rng, 0.2, 2))
     clear_shapes = world.shapes_clear_of(poses[..., 3], margin=0.7)
-    return GeneratedScene(replace(world, shapes=clear_shapes or shapes), path, dynamic)
+    return GeneratedScene(replace(world, shapes=clear_shapes or shapes, figures=figures), path, dynamic)
 
 
 def sample_scene(rng: np.random.Generator) -> GeneratedScene:
@@ -54,6 +63,27 @@ def sample_scene(rng: np.random.Generator) -> GeneratedScene:
     azimuths = azimuth, azimuth + math.radians(40)
     path = Arc(math.radians(52), azimuths, elevations=(0.15, 0.3), distances=(4.2, 4.5), target=np.zeros(3))
     return GeneratedScene(World(shapes, lamp=np.array([1.0, -3, -1])), path, dynamic=True)
+
+
+def _figures_in_view(rng: np.random.Generator, path: CameraPath, shapes: list[Shape]) -> list[Figure]:
+    """Stand a few figures on the floor, between the middle camera and the wall that it faces."""
+    pose = path.poses(np.array([0.5]))[0].numpy()
+    pace = log_uniform(rng, 0.08, 2.5)
+    figures = []
+    for _ in range(rng.choice([1, 1, 2, 3, 4])):
+        ray = pose[:3, :3] @ [rng.uniform(-0.8, 0.8) * math.tan(path.field_of_view / 2), 0, 1]
+        ground = pose[:3, 3] + ray * max(1.4, rng.uniform(0.25, 0.8) * _distance_to_wall(shapes[0], pose[:3, 3], ray))
+        ground[1] = _FLOOR_Y - 0.01
+        figures.append(random_figure(rng, ground, pace))
+    return figures
+
+
+def _distance_to_wall(surroundings: Shape, origin: Floats, ray: Floats) -> float:
+    """Return the length of a ray to a room's wall, or in a street to about where the facades begin."""
+    if surroundings.kind != ROOM:
+        return float(np.linalg.norm(origin)) + 1
+    walls = np.sign(ray) * surroundings.half_size
+    return float(((walls - origin) / ray)[[0, 2]].min())
 
 
 def _interior(rng: np.random.Generator) -> tuple[list[Shape], CameraPath]:

@@ -1,10 +1,11 @@
 """A world of textured, moving shapes, and its rendering. Time runs from 0 to 1, and y points down."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from fsm.generated.raycast import ROOM, SUPERSAMPLING, Array, Floats, intersect, shade
+from fsm.generated.shadows import shadow_cover
 from fsm.generated.textures import TEXTURE_COUNT, TEXTURE_SIZE, mipmapped_texture
 
 
@@ -26,6 +28,7 @@ class Material(NamedTuple):
     uv_scale: float
     gloss: float
     texture: int
+    reflection_depth: float = 0.0  # The texture seems to lie this far behind the surface, as in a window.
 
 
 class Shape(NamedTuple):
@@ -42,9 +45,20 @@ class Shape(NamedTuple):
 
 
 # The kernels read both classes as NumPy records.
-_MATERIAL_RECORD = list(zip(Material._fields, ["3f8", "(3,3)f8", "2f8", "f8", "f8", "i8"], strict=True))
+_MATERIAL_RECORD = list(zip(Material._fields, ["3f8", "(3,3)f8", "2f8", "f8", "f8", "i8", "f8"], strict=True))
 _SHAPE_RECORD = np.dtype(list(zip(Shape._fields, ["i8", "3f8", "3f8", _MATERIAL_RECORD, *["3f8"] * 4], strict=True)))
+_VISIBLE_SHADOW = 0.06
 _CUBE_CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
+
+
+class Jointed(Protocol):
+    """A group of shapes that has its own rule for where each is at a time."""
+
+    @property
+    def parts(self) -> list[Shape]: ...
+
+    def pose(self, time: float) -> tuple[Floats, Floats]:
+        """Return the centre and the rotation matrix of each part."""
 
 
 class RenderedFrames(NamedTuple):
@@ -52,6 +66,13 @@ class RenderedFrames(NamedTuple):
 
     images: Float[Tensor, "view 3 height width"]
     inverse_depths: Float[Tensor, "view height width"]
+    subjects: Float[Tensor, "view height width"]  # The fraction of each pixel that moving shapes cover
+    shadows: Float[Tensor, "view height width"]  # The fraction of its light that their shadows take
+
+    @property
+    def changed(self) -> Float[Tensor, "view height width"]:
+        """A mask of the moving shapes together with their visible shadows."""
+        return torch.maximum(self.subjects, (self.shadows / _VISIBLE_SHADOW - 0.5).clamp(0, 1))
 
 
 @dataclass(frozen=True)
@@ -63,6 +84,9 @@ class World:
     background: Floats = field(default_factory=lambda: np.ones(3))
     lamp_range: float = 20.0
     ambient: float = 0.6
+    figures: Sequence[Jointed] = ()
+    shadow_strength: float = 0.0  # Only moving shapes cast shadows. Those of the others would be like any texture.
+    shadow_softness: float = 0.5
 
     def render(
         self,
@@ -73,17 +97,22 @@ class World:
     ) -> RenderedFrames:
         """Render each camera at its own time."""
         images = np.empty((len(times), *size_hw, 3), np.float32)
-        inverse_depths = np.empty((len(times), *size_hw), np.float32)
+        maps = np.empty((3, len(times), *size_hw), np.float32)
         ys, xs = ((np.arange(side * SUPERSAMPLING) + 0.5) / SUPERSAMPLING for side in size_hw)
         cameras = zip(world_from_camera.numpy(), intrinsics_px.tolist(), times.tolist(), strict=True)
         for view, (pose, (fx, fy, cx, cy), time) in enumerate(cameras):
-            images[view], inverse_depths[view] = self._render_view(pose, time, (xs - cx) / fx, (ys - cy) / fy)
+            images[view], maps[:, view] = self._render_view(pose, time, (xs - cx) / fx, (ys - cy) / fy)
         channels_first = torch.from_numpy(images).permute(0, 3, 1, 2)
-        return RenderedFrames(channels_first.clamp(0, 1), torch.from_numpy(inverse_depths))
+        return RenderedFrames(channels_first.clamp(0, 1), *torch.from_numpy(maps))
+
+    def without_motion(self) -> "World":
+        """Return what stands still."""
+        still = [shape for shape, moves in zip(self.shapes, self._moving, strict=False) if not moves]
+        return replace(self, shapes=still, figures=(), shadow_strength=0)
 
     def shapes_clear_of(self, points: Floats, margin: float) -> list[Shape]:
         """Return any room, and the shapes whose boxes stay `margin` away from all `points` as they travel."""
-        shapes, rotations = self._records
+        shapes, rotations = (records[: len(self.shapes)] for records in self._records)
         local_points = np.einsum("sji,spj->spi", rotations, points - shapes["centre"][:, None])
         outside = np.maximum(np.abs(local_points) - shapes["half_size"][:, None], 0)
         gaps = np.linalg.norm(outside, axis=-1).min(axis=1) - np.linalg.norm(shapes["velocity"], axis=-1) / 2
@@ -94,6 +123,10 @@ class World:
         centres = shapes["centre"] + (time - 0.5) * shapes["velocity"] + math.sin(2 * math.pi * time) * shapes["sway"]
         if shapes["spin"].any():
             rotations = Rotation.from_rotvec(time * shapes["spin"]).as_matrix() @ rotations
+        if self.figures:
+            part_centres, part_rotations = zip(*(figure.pose(time) for figure in self.figures), strict=True)
+            centres = np.concatenate([centres[: len(self.shapes)], *part_centres])
+            rotations = np.concatenate([rotations[: len(self.shapes)], *part_rotations])
         # Everything below is in the camera's frame.
         centres = (centres - pose[:3, 3]) @ pose[:3, :3]
         inverse_rotations = (pose[:3, :3].T @ rotations).mT
@@ -104,18 +137,39 @@ class World:
         hits, depths = intersect(shapes, transforms, _ray_bounds(corners, xs, ys), xs, ys)
         image = shade(shapes, transforms, self._textures, light, (xs, ys, hits, depths))
         first_rays = np.s_[::SUPERSAMPLING, ::SUPERSAMPLING]
-        return image, (hits[first_rays] >= 0) / depths[first_rays]
+        inverse_depth = (hits[first_rays] >= 0) / depths[first_rays]
+        moving = self._moving[hits] & (hits >= 0)
+        subject = moving.reshape(len(image), SUPERSAMPLING, -1, SUPERSAMPLING).mean(axis=(1, 3))
+        shadow = np.zeros_like(subject)
+        if self.shadow_strength:
+            first_xs, first_ys = (np.ascontiguousarray(axis[::SUPERSAMPLING]) for axis in (xs, ys))
+            rays = first_xs, first_ys, hits[first_rays].copy(), depths[first_rays].copy()
+            cover = shadow_cover(transforms, np.flatnonzero(self._moving), light[0], self.shadow_softness, rays)
+            shadow = self.shadow_strength * cover
+        return image * (1 - shadow[..., None]), np.stack([inverse_depth, subject, shadow])
+
+    @cached_property
+    def _all_shapes(self) -> list[Shape]:
+        return [*self.shapes, *(part for figure in self.figures for part in figure.parts)]
+
+    @cached_property
+    def _moving(self) -> Array:
+        """Whether each of `_all_shapes` moves."""
+        shapes, _ = self._records
+        moving: Array = np.hstack([shapes["velocity"], shapes["sway"], shapes["spin"]]).any(axis=1)
+        moving[len(self.shapes) :] = True
+        return moving
 
     @cached_property
     def _records(self) -> tuple[Array, Floats]:
         """The shapes as records, and their rotation matrices at time 0."""
-        shapes = np.array(self.shapes, _SHAPE_RECORD)
+        shapes = np.array(self._all_shapes, _SHAPE_RECORD)
         return shapes, Rotation.from_rotvec(shapes["rotation"]).as_matrix()
 
     @cached_property
     def _textures(self) -> tuple[Array, Array]:
         """The textures in use, and each shape's index among them."""
-        numbers, indices = np.unique([shape.material.texture for shape in self.shapes], return_inverse=True)
+        numbers, indices = np.unique([shape.material.texture for shape in self._all_shapes], return_inverse=True)
         return np.stack([mipmapped_texture(number) for number in numbers.tolist()]), indices
 
 

@@ -55,10 +55,13 @@ class RenderedView:
         image: 8-bit RGB, of shape (height, width, 3).
         depth: Along the camera's axis, in the capture's own units, of shape (height, width). It is infinite where
             there is no Gaussian, and None for the LVSM decoder.
+        motion_mask: How much of each pixel shows something that moves, from 0 to 1. It is None unless the scene is
+            drawn in two layers.
     """
 
     image: Pixels
     depth: NDArray[np.float32] | None = None
+    motion_mask: NDArray[np.float32] | None = None
 
 
 def read_cameras(path: Path) -> list[Camera]:

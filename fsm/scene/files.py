@@ -1,4 +1,4 @@
-"""A scene's folder. It holds the weights, the memory, any source views, any open stream and any Gaussians."""
+"""A scene's folder. It holds the weights, the memory, and any source views, layers, open stream and Gaussians."""
 
 import os
 from collections.abc import Mapping
@@ -20,6 +20,7 @@ from fsm.scene.camera import MAX_SIDE
 from fsm.scene.camera_paths import Trajectory
 from fsm.scene.coordinates import Coordinates
 from fsm.scene.frame_store import FILE_NAME, FrameStore
+from fsm.scene.layers import DEPTH_AREA, Layers, limit_area
 from fsm.scene.representations import REPRESENTATIONS
 from fsm.scene.representations.base import Representation
 from fsm.scene.representations.memory import MemoryRepresentation
@@ -27,8 +28,9 @@ from fsm.scene.state import SceneState, StoredViews, Stream
 from vision.core.errors import InputError
 from vision.io.tensors import TensorFormat
 
-SCENE_FORMAT = TensorFormat("FSM scene", version=1)
+SCENE_FORMAT = TensorFormat("FSM scene", version=2)
 SCENE_FILE = "scene.safetensors"
+_STORE_KEYS = ("frames", "plates", "masks")  # The header's fields that name archives of images
 
 
 def require_scene_folder(folder: Path) -> None:
@@ -55,18 +57,23 @@ def save_scene(representation: Representation, folder: Path) -> None:
         tensors |= _add_prefix("settled", _flatten_memory(settled))
         if pending:
             tensors |= _add_prefix("pending", {"images": pending.images, **pending.cameras._asdict()})
+    stores = {}
     if state.stored_views:
-        frames, intrinsics_px, sweep_ranges = state.stored_views
+        stores["frames"], intrinsics_px, sweep_ranges = state.stored_views
         tensors |= {"kept.intrinsics_px": intrinsics_px, "kept.sweep_ranges": sweep_ranges}
-        header["frames"] = frames.file_name
-        frames.save(folder)
-    old_frames = ""
+    if state.layers:
+        stores["plates"], stores["masks"], tensors["layers.inverse_depths"] = state.layers
+    for key, store in stores.items():
+        header[key] = store.file_name
+        store.save(folder)
+    old_files = set()
     with suppress(InputError, OSError):
-        old_frames = str(SCENE_FORMAT.metadata(folder / SCENE_FILE).get("frames"))
+        old_header = SCENE_FORMAT.metadata(folder / SCENE_FILE)
+        old_files = {str(old_header.get(key)) for key in _STORE_KEYS}
     SCENE_FORMAT.save(folder / SCENE_FILE, tensors, header)
-    if FILE_NAME.fullmatch(old_frames) and old_frames != header.get("frames"):
+    for name in filter(FILE_NAME.fullmatch, old_files - {header[key] for key in stores}):
         with suppress(PermissionError):  # Windows cannot delete a file that is open.
-            (folder / old_frames).unlink(missing_ok=True)
+            (folder / name).unlink(missing_ok=True)
 
 
 def load_scene(folder: Path, device: torch.device) -> Representation:
@@ -90,13 +97,16 @@ def _restore_state(path: Path, network: Network, tensors: dict[str, Tensor], hea
         return {name: tensor.to(network.device) for name, tensor in _under_prefix(prefix, tensors).items()}
 
     blocks = 0 if network.decoder.predicts_gaussians else network.config.blocks
-    stream = stored_views = None
+    stream = stored_views = layers = None
     if network.config.causal:
         pending = on_device("pending")
         pending_views = Views(pending.pop("images"), Cameras(**pending)) if pending else None
         stream = Stream(_unflatten_memory(on_device("settled"), blocks), pending_views)
     if network.decoder.uses_source_views:
         stored_views = StoredViews(FrameStore.open(path.with_name(header["frames"])), **_under_prefix("kept", tensors))
+    if "layered" in header:
+        plates, masks = (FrameStore.open(path.with_name(header[key])) for key in ("plates", "masks"))
+        layers = Layers(plates, masks, tensors["layers.inverse_depths"])
     fx, fy, cx, cy = map(float, header["intrinsics_px"])
     return SceneState(
         network=network,
@@ -109,6 +119,7 @@ def _restore_state(path: Path, network: Network, tensors: dict[str, Tensor], hea
         dynamic=header["dynamic"],
         stream=stream,
         stored_views=stored_views,
+        layers=layers,
     )
 
 
@@ -118,6 +129,8 @@ def _check_shapes(state: SceneState) -> None:
     expected = [(state.inputs.times, (views,)), (state.inputs.world_from_camera, (views, 4, 4))]
     if state.stored_views:
         expected += [(state.stored_views.intrinsics_px, (views, 4)), (state.stored_views.sweep_ranges, (views, 2))]
+    if state.layers:
+        expected.append((state.layers.inverse_depths, (views, 2, *limit_area(state.size_hw, DEPTH_AREA))))
     for layer, blank in zip(state.memory, state.network.backbone.initial_memory(1), strict=False):
         expected += zip(layer.weights, [tuple(matrix.shape) for matrix in blank.weights], strict=True)
     if any(tensor.shape != shape or not tensor.is_floating_point() for tensor, shape in expected):

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -18,10 +19,14 @@ from fsm.scene.files import load_scene, save_scene
 from fsm.scene.gaussian_fit import fit_gaussians
 from fsm.scene.representations.base import Representation
 from fsm.scene.representations.gaussians import GaussianRepresentation
+from fsm.scene.representations.layered import LayeredRepresentation
 from fsm.scene.representations.memory import MemoryRepresentation
+from fsm.scene.separation import separate_layers
 from fsm.scene.state import SceneState
 from vision.core.devices import choose_device
 from vision.core.errors import InputError
+from vision.data.captures.loading import fitted_motion_masks
+from vision.data.captures.motion_masks import attach_motion_masks
 from vision.data.captures.record import Frame
 from vision.data.splits import evenly_spaced
 from vision.geometry.cameras import limit_long_side
@@ -109,6 +114,7 @@ def reconstruct(
     max_views: int | None = None,
     gaussians: bool = False,
     steps: int = 2000,
+    motion_masks: str | os.PathLike[str] | None = None,
     device: str = "auto",
 ) -> Scene:
     """Encode a capture. Frames that it marks for validation or testing are left out.
@@ -122,6 +128,7 @@ def reconstruct(
         max_views: Use at most this many views, evenly spaced.
         gaussians: Fit explicit Gaussians, which render fast and can be exported. The LRM decoder always gives its own.
         steps: The length of that fit.
+        motion_masks: A folder of masks, white where something moves, to use in place of those that are found.
         device: `auto`, or a PyTorch device such as `cpu` or `cuda:1`.
     """
     if min(size, steps) < 1 or (max_views is not None and max_views < 1):
@@ -130,6 +137,10 @@ def reconstruct(
     if gaussians:
         check_gaussian_fit(network, weights)
     loaded = load_or_estimate_poses(capture, format)
+    if motion_masks is not None:
+        if dynamic is False:
+            raise InputError("Masks of what moves are of no use in a static scene. Leave out one or the other.")
+        loaded, dynamic = attach_motion_masks(loaded, motion_masks), True
     frames = evenly_spaced(input_frames(loaded), max_views)
     size_hw = limit_long_side(most_common_size(frames), size)
     dynamic = loaded.dynamic if dynamic is None else dynamic
@@ -150,6 +161,7 @@ def build_scene(
 ) -> Scene:
     """Make a scene of `size_hw` from input views. `fsm evaluate` calls this too, and so scores what users get."""
     state, gaussian_model = encode_frames(network, frames, size_hw, dynamic)
+    state = separate_layers(state, fitted_motion_masks(frames, size_hw))
     if gaussians and gaussian_model is None:
         gaussian_model = fit_gaussians(state, steps)
     return make_scene(state, gaussian_model)
@@ -157,4 +169,6 @@ def build_scene(
 
 def make_scene(state: SceneState, gaussians: GaussianModel | None) -> Scene:
     """Return a scene that is rendered from `gaussians` if there are any, and otherwise by the network."""
-    return Scene(GaussianRepresentation(state, gaussians) if gaussians else MemoryRepresentation(state))
+    if gaussians:
+        return Scene(GaussianRepresentation(replace(state, layers=None), gaussians))
+    return Scene(LayeredRepresentation(state) if state.layers else MemoryRepresentation(state))

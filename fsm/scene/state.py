@@ -19,6 +19,7 @@ from fsm.scene.camera import Camera, RenderedView
 from fsm.scene.camera_paths import Trajectory
 from fsm.scene.coordinates import Coordinates
 from fsm.scene.frame_store import FrameStore
+from fsm.scene.layers import Layers
 from vision.data.captures.record import Intrinsics
 from vision.geometry.poses import pose_distances
 from vision.io.pixels import to_pixels
@@ -53,6 +54,7 @@ class SceneState:
     dynamic: bool
     stream: Stream | None
     stored_views: StoredViews | None
+    layers: Layers | None = None  # Only a moving scene with stored views has them.
 
     @cached_property
     def cameras(self) -> list[Camera]:

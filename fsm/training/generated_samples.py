@@ -7,13 +7,18 @@ import torch
 from torch import Tensor
 
 from fsm.generated.camera_noise import add_camera_noise, perturb_rotations
+from fsm.generated.filming import film
 from fsm.generated.scenes import GeneratedScene, random_scene
 from fsm.generated.world import log_uniform
+from fsm.motion.filters import dilated
 from fsm.scene.depth_range import add_margin, find_sweep_ranges
 from fsm.training.samples import RawSample, RawViews, Sample, SampleMaker, cropped_intrinsics
+from vision.geometry.trajectories import interpolate_poses
 from vision.io.pixels import to_pixels
 
 _DYNAMIC_PROBABILITY = 0.3
+_ARRAY_PROBABILITY = 0.35  # Of a moving scene being filmed by a rig, or by a camera that jumps
+_BACKGROUND_PROBABILITY = 0.4  # Of the guided decoder being asked for a moving scene without its subjects
 _POSE_ERROR_PROBABILITY = 0.55
 
 
@@ -35,11 +40,16 @@ class GeneratedScenes:
         """Render input and target views of `scene`."""
         maker = self.maker
         count = maker.sampling.inputs
-        poses, times = _random_cameras(scene, count, maker.sampling.targets, rng)
+        choose_cameras = _array_cameras if scene.dynamic and rng.random() < _ARRAY_PROBABILITY else _random_cameras
+        poses, times = choose_cameras(scene, count, maker.sampling.targets, rng)
+        background_only = (
+            scene.dynamic and maker.training and maker.uses_source_views and rng.random() < _BACKGROUND_PROBABILITY
+        )
+        target_world = scene.world.without_motion() if background_only else scene.world
         intrinsics_px = scene.path.intrinsics_px(maker.size_hw, len(times))
         intrinsics_px[count:] = cropped_intrinsics(intrinsics_px[count:], maker.crop_corners(rng, len(times) - count))
         true_inputs = scene.world.render(poses[:count], intrinsics_px[:count], times[:count], maker.size_hw)
-        true_targets = scene.world.render(poses[count:], intrinsics_px[count:], times[count:], maker.target_hw)
+        true_targets = target_world.render(poses[count:], intrinsics_px[count:], times[count:], maker.target_hw)
 
         pose_error_px = log_uniform(rng, 0.02, 1.0) * (rng.random() < _POSE_ERROR_PROBABILITY)
         poses = perturb_rotations(rng, poses, pose_error_px / float(intrinsics_px[0, 0]))
@@ -53,8 +63,22 @@ class GeneratedScenes:
             return RawSample(inputs, targets, scene.dynamic, ranges)
         source_count = int(rng.integers(2, 5)) if rng.random() < maker.sampling.few_sources_share else count
         sweepable = torch.arange(count) >= count - source_count
-        ranges = _noisy_sweep_ranges(true_inputs.inverse_depths, inputs.intrinsics_px, rng)
-        return RawSample(inputs, targets, scene.dynamic, ranges, sweepable, true_targets.inverse_depths)
+        ranges = noisy_sweep_ranges(true_inputs.inverse_depths, inputs.intrinsics_px, rng)
+        sample = RawSample(inputs, targets, scene.dynamic, ranges, sweepable, true_targets.inverse_depths)
+        if not background_only:
+            return sample
+        return sample._replace(dynamic=False, hidden=torch.stack([dilated(mask, 1) for mask in true_inputs.changed]))
+
+
+def _array_cameras(scene: GeneratedScene, inputs: int, targets: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Return the poses and times of inputs from a rig or a jumping camera, then of targets among its places."""
+    poses, times = film(rng, scene.path, "rig" if rng.random() < 0.5 else "jumping", inputs)
+    ends = rng.integers(inputs, size=(targets, 2))
+    target_poses = [interpolate_poses(poses[pair], poses.new_tensor([rng.uniform(0.2, 0.8)])) for pair in ends]
+    spread = float(poses[:, :3, 3].std(dim=0, correction=0).norm())
+    poses = torch.cat([poses, *target_poses])
+    poses[inputs:, :3, 3] += torch.from_numpy(rng.normal(0, 0.2 * spread, (targets, 3)))
+    return poses, torch.cat([times, times[rng.integers(inputs, size=targets)]])
 
 
 def _random_cameras(
@@ -81,7 +105,7 @@ def _random_cameras(
     return perturb_rotations(rng, scene.path.poses(progress, offsets), jitter_rad), torch.from_numpy(times)
 
 
-def _noisy_sweep_ranges(inverse_depths: Tensor, intrinsics_px: Tensor, rng: np.random.Generator) -> Tensor:
+def noisy_sweep_ranges(inverse_depths: Tensor, intrinsics_px: Tensor, rng: np.random.Generator) -> Tensor:
     """Imitate `find_sweep_ranges` from each view's true inverse depths, at a small part of its cost."""
     sparse = inverse_depths[:, ::4, ::4].flatten(1).double()
     quantiles = torch.tensor([rng.uniform(0, 0.12), 1 - log_uniform(rng, 0.01, 0.3)], dtype=torch.float64)

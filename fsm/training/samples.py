@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from fsm.model.decoders.source_views import SourceViews, in_memory_source_views
+from fsm.model.decoders.source_views import SourceViews, in_memory_loader, in_memory_source_views
 from fsm.model.views import Views
 from fsm.scene.coordinates import Coordinates
 from vision.core.settings import require_at_least
@@ -55,6 +55,7 @@ class Sample(NamedTuple):
     sweepable: Bool[Tensor, "*batch input"]  # The decoder reaches the other inputs only through the memory.
     inverse_depths: Float[Tensor, "*batch target height width"]  # 0 where unknown
     blank_memory: bool  # The decoder also learns to do without the memory, which may know little of a strange capture.
+    hidden: Float[Tensor, "*batch input height width"] | None = None  # 1 where the decoder is to ignore an input
 
     def source_views(self) -> list[SourceViews]:
         """Return the source views of each sample of a batch."""
@@ -63,6 +64,8 @@ class Sample(NamedTuple):
             views = self.inputs.at(sample).at(sweepable)
             ranges = self.sweep_ranges[sample, sweepable]
             source_views.append(in_memory_source_views(views, ranges, dynamic=bool(dynamic)))
+            if self.hidden is not None and self.hidden[sample].any():
+                source_views[-1].visibility = in_memory_loader(1 - self.hidden[sample, sweepable, None])
         return source_views
 
 
@@ -84,6 +87,7 @@ class RawSample(NamedTuple):
     sweep_ranges: Float[Tensor, "input 2"] | None = None
     sweepable: Bool[Tensor, " input"] | None = None
     inverse_depths: Float[Tensor, "target height width"] | None = None
+    hidden: Float[Tensor, "input height width"] | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,7 @@ class SampleMaker:
             torch.ones(inputs, dtype=torch.bool) if raw.sweepable is None else raw.sweepable,
             torch.zeros_like(raw.targets.images[:, 0]) if raw.inverse_depths is None else raw.inverse_depths * scale,
             self.training and self.uses_source_views and bool(rng.random() < _BLANK_MEMORY_PROBABILITY),
+            torch.zeros_like(raw.inputs.images[:, 0]) if raw.hidden is None else raw.hidden,
         )
 
 

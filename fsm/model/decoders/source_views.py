@@ -5,11 +5,12 @@ video from flickering, with no state between frames. Distances between views are
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from numpy.typing import NDArray
 from torch import Tensor
@@ -46,6 +47,9 @@ class SourceViews:
     sweep_ranges: Float[Tensor, "view 2"]  # The smallest and largest inverse depth in each view
     dynamic: bool
     images: Callable[[Sequence[int], Size], Float[Tensor, "view 3 height width"]]  # Loads views by index, at a size
+    visibility: Callable[[Sequence[int], Size], Float[Tensor, "view 1 height width"]] | None = None
+    """Loads a weight for each pixel of the views. Where it is 0, a view counts as little as outside its frame."""
+    time_weight: float = 1.0  # How much a gap in time counts against a view. It is low if little in them moves.
 
     def __post_init__(self) -> None:
         self._poses, intrinsics_px, self._times = map(to_float64, self.cameras)
@@ -80,9 +84,28 @@ class SourceViews:
             return [before, before], 0.5
         return [before, after], float(steps[before] / (steps[before] - steps[after]))
 
+    def bracket_weight(self, world_from_camera: Floats, time: float, pair: list[int]) -> float:
+        """Return how much a bracketing pair counts. Unless time matters fully, nearer views put it in the shade."""
+        distances = self._distances(world_from_camera, time)
+        return 1.0 if self.time_weight == 1 else float(distances.min() / distances[pair].min()) ** 3
+
+    def separations(self, view: int) -> tuple[Floats, Floats]:
+        """Return how far each view is from one of them: in pose, and in frame intervals after it."""
+        return self._pose_distances(self._poses[view]), self._time_steps(self._times[view])
+
+    def subset(self, indices: Sequence[int]) -> "SourceViews":
+        """Return some of the views, numbered from 0, without any `visibility`."""
+        return replace(
+            self,
+            cameras=self.cameras.at(torch.tensor(indices)),
+            sweep_ranges=self.sweep_ranges[list(indices)],
+            images=lambda places, size_hw: self.images([indices[place] for place in places], size_hw),
+            visibility=None,
+        )
+
     def _distances(self, world_from_camera: Floats, time: float) -> Floats:
         steps = np.abs(self._time_steps(time))
-        time_distances = _MAX_TIME_RAD * steps / (steps + _HALF_TIME_STEPS)
+        time_distances = self.time_weight * _MAX_TIME_RAD * steps / (steps + _HALF_TIME_STEPS)
         distances: Floats = np.hypot(self._pose_distances(world_from_camera), time_distances)
         return distances + _MIN_DISTANCE_RAD
 
@@ -116,13 +139,18 @@ class SourceViews:
 
 
 def in_memory_source_views(views: Views, sweep_ranges: Float[Tensor, "view 2"], *, dynamic: bool) -> SourceViews:
-    """Wrap views whose images are all in memory. They are resized once for each size."""
-    resized = cache(lambda size_hw: resize(views.images, size_hw))
+    """Wrap views whose images are all in memory."""
+    return SourceViews(views.cameras, views.size_hw, sweep_ranges, dynamic, in_memory_loader(views.images))
+
+
+def in_memory_loader(images: Float[Tensor, "view channel height width"]) -> Callable[[Sequence[int], Size], Tensor]:
+    """Return a function that loads some of `images`. They are resized once for each size."""
+    resized = cache(lambda size_hw: resize(images, size_hw))
 
     def load(indices: Sequence[int], size_hw: Size) -> Tensor:
         return resized(size_hw)[list(indices)]
 
-    return SourceViews(views.cameras, views.size_hw, sweep_ranges, dynamic, load)
+    return load
 
 
 def to_float64(tensor: Tensor) -> Floats:

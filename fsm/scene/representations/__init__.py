@@ -2,6 +2,7 @@
 
 from fsm.scene.representations.base import Representation
 from fsm.scene.representations.gaussians import GaussianRepresentation
+from fsm.scene.representations.layered import LayeredRepresentation
 
-REPRESENTATIONS: dict[str, type[Representation]] = {"cloud": GaussianRepresentation}
+REPRESENTATIONS: dict[str, type[Representation]] = {"cloud": GaussianRepresentation, "layered": LayeredRepresentation}
 """By the header key that marks each in a scene's file. A file with none of these is a `MemoryRepresentation`."""

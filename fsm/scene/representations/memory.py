@@ -8,8 +8,10 @@ from typing import Self
 from fsm.scene.camera import Camera, Colour, RenderedView
 from fsm.scene.encoding import encode_more_frames, input_frames
 from fsm.scene.representations.base import Representation
+from fsm.scene.separation import separate_layers
 from vision.core.errors import InputError
 from vision.data.captures.discovery import load_capture
+from vision.data.captures.loading import fitted_motion_masks
 
 logger = logging.getLogger(__name__)
 
@@ -40,4 +42,7 @@ class MemoryRepresentation(Representation):
             raise InputError(f"{capture} has no frame after the scene's last time, {end:.15g}. Give them later times.")
         if len(new) < len(frames):
             logger.info("Left out %d frames up to time %.15g, which the scene covers.", len(frames) - len(new), end)
-        return replace(self, state=encode_more_frames(self.state, new))
+        state = encode_more_frames(self.state, new)
+        return replace(
+            self, state=separate_layers(state, fitted_motion_masks(new, state.size_hw)) if state.layers else state
+        )

@@ -57,7 +57,9 @@ def test_a_shape_moves_by_a_quarter_of_the_time(motion, depth):
 
 def test_rays_that_miss_show_the_background_at_infinite_depth():
     behind_the_camera = Shape(BOX, (0, 0, -4), (1, 1, 1), GREY)
-    images, inverse_depths = render_row(World([behind_the_camera], np.zeros(3), background=np.array([0.25, 0.5, 1])))
+    images, inverse_depths, *_ = render_row(
+        World([behind_the_camera], np.zeros(3), background=np.array([0.25, 0.5, 1]))
+    )
     assert images[0, :, 0].T.tolist() == [[0.25, 0.5, 1]] * 8
     assert not inverse_depths.any()
 
@@ -91,7 +93,7 @@ def test_views_agree_through_their_depth_and_objects_move():
     world, path, _ = sample_scene(np.random.default_rng(1))
     poses = path.poses(np.array([0.4, 0.5, 0.4]))
     intrinsics_px = path.intrinsics_px((64, 64), 3)
-    images, inverse_depths = world.render(poses, intrinsics_px, torch.tensor([0.0, 0.0, 0.5]), (64, 64))
+    images, inverse_depths, *_ = world.render(poses, intrinsics_px, torch.tensor([0.0, 0.0, 0.5]), (64, 64))
     rays = back_project(pixel_grid((64, 64), poses), poses[0], intrinsics_px[0])
     points_px, _ = project(poses[0, :3, 3] + rays / inverse_depths[0].view(-1, 1), poses[1], intrinsics_px[1])
     warped = F.grid_sample(images[1:2], (points_px.float() / 32 - 1).view(1, 64, 64, 2), align_corners=False)

@@ -14,7 +14,7 @@ def views_of_a_room():
     world, path, _ = sample_scene(np.random.default_rng(2))
     poses = path.poses(np.linspace(0, 1, 6))
     intrinsics = path.intrinsics_px(SIZE_HW, 6)
-    images, inverse_depths = world.render(poses, intrinsics, torch.zeros(6), SIZE_HW)
+    images, inverse_depths, *_ = world.render(poses, intrinsics, torch.zeros(6), SIZE_HW)
     return [to_pixels(image) for image in images], poses, intrinsics, inverse_depths
 
 

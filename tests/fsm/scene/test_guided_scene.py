@@ -40,7 +40,7 @@ class GeneratedCapture:
     def view(self, frame, rise=0):
         pose = self.path.poses(np.array([frame / 11 * self.camera_moves]), np.array([[0, -rise, 0.0]]))
         intrinsics = self.path.intrinsics_px(self.size_hw, 1)
-        image, inverse_depth = self.world.render(
+        image, inverse_depth, *_ = self.world.render(
             pose, intrinsics, torch.tensor([frame / 11 * self.moving]), self.size_hw
         )
         view = fsm.Camera(pose[0].numpy(), tuple(intrinsics[0].tolist()), self.size_hw, frame)
@@ -139,7 +139,7 @@ def test_a_scene_folder_moves_and_grows(truth, guided_weights, tmp_path):
     scene.save(tmp_path / "scene")
     shutil.rmtree(tmp_path / "capture")
     moved = (tmp_path / "scene").rename(tmp_path / "moved")
-    assert len(list(moved.iterdir())) == 2
+    assert len(list(moved.iterdir())) == 4
     assert np.array_equal(fsm.Scene.load(moved).render(last).image, scene.render(last).image)
     assert psnr(scene.render(last).image, truth.images[7]) > before + 5
 

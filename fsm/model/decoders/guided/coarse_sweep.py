@@ -11,7 +11,7 @@ from fsm.model.decoders.guided.cost_volume import COLOUR, COLOUR_COSTS, add_cont
 from fsm.model.decoders.guided.cost_volume_kernel import FEATURES
 from fsm.model.decoders.guided.layers import UNet, blur, softsign, with_small_weights
 from fsm.model.decoders.guided.memory_readout import Readout
-from fsm.model.decoders.guided.source_batch import SourceBatch, load_images
+from fsm.model.decoders.guided.source_batch import SourceBatch, load_images, load_visibility
 from fsm.model.lacet.onednn import use_onednn
 
 _WIDTHS = (16, 32, 48)
@@ -44,7 +44,8 @@ class CoarseSweep(nn.Module):
         half_hw = max(2, sources.source_hw[0] // 2), max(2, sources.source_hw[1] // 2)
         images = add_contrast_channel(load_images(sources.selected, half_hw))
         candidates = disparities.expand(count, 2 * height, 2 * width, -1)
-        cost_volume = build_cost_volume(images, sources.matrices, sources.weights, candidates, pool=2)
+        visibility = load_visibility(sources.selected, half_hw)
+        cost_volume = build_cost_volume(images, sources.matrices, sources.weights, candidates, 2, visibility)
 
         costs = [blur(cost.movedim(-1, 1)).movedim(1, -1) for cost in cost_volume[..., COLOUR_COSTS].unbind(-1)]
         excess_costs = [2 * (cost - cost.amin(dim=-1, keepdim=True)) for cost in costs]

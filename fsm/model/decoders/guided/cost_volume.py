@@ -38,14 +38,20 @@ def add_contrast_channel(images: SourceImages) -> SourceImages:
 
 
 def build_cost_volume(
-    images: SourceImages, matrices: Matrices, weights: Tensor, disparities: Disparities, pool: int = 1
+    images: SourceImages,
+    matrices: Matrices,
+    weights: Tensor,
+    disparities: Disparities,
+    pool: int = 1,
+    visibility: SourceImages | None = None,
 ) -> Float[Tensor, "target pooled_height pooled_width candidate feature"]:
     """Compute `reference_cost_volume`, with a fused kernel on a CPU. The result has no gradient."""
     if not images.is_cpu or min(images.shape[-2:]) < 2:  # Its bilinear reads check no bounds.
-        return reference_cost_volume(images, matrices, weights, disparities, pool)
+        return reference_cost_volume(images, matrices, weights, disparities, pool, visibility)
     targets, height, width, candidates = disparities.shape
     volume = np.zeros((targets, height // pool, width // pool, candidates, FEATURES), np.float32)
-    arrays = [as_float32_array(tensor) for tensor in (images.movedim(2, -1), matrices, weights, disparities)]
+    visibility = images.new_empty(*images.shape[:2], 0) if visibility is None else visibility.flatten(2)
+    arrays = map(as_float32_array, (images.movedim(2, -1), visibility, matrices, weights, disparities))
     threads = min(torch.get_num_threads(), height // pool)
     kernel: Callable[..., None] = fill_cost_volume
     fill_part = partial(kernel, *arrays, volume, threads)
@@ -58,17 +64,25 @@ def build_cost_volume(
 
 @torch.no_grad()
 def reference_cost_volume(
-    images: SourceImages, matrices: Matrices, weights: Tensor, disparities: Disparities, pool: int = 1
+    images: SourceImages,
+    matrices: Matrices,
+    weights: Tensor,
+    disparities: Disparities,
+    pool: int = 1,
+    visibility: SourceImages | None = None,
 ) -> Float[Tensor, "target pooled_height pooled_width candidate feature"]:
     """Return the features of each pixel and candidate, averaged over squares of `pool` pixels a side.
 
     `images` have RGB and contrast. `matrices` take a target's pixel and disparity to a position in each source.
     `weights` (target, source, 2) has two weightings of the views: one that favours the nearest, and one almost flat.
+    `visibility` weighs each pixel of the sources.
     """
     planes = []
     for disparity in disparities.unbind(-1):
         positions = source_positions(matrices, disparity[:, None])
         inside = inside_frame(positions, (images.shape[-2], images.shape[-1]))
+        if visibility is not None:
+            inside = inside * warp(visibility, positions, "bilinear")[:, :, 0]
         view_weights = weights[..., None, None] * (inside[:, :, None] + OUTSIDE_WEIGHT)
         planes.append(F.avg_pool2d(_compare_views(warp(images, positions, "bilinear"), view_weights), pool))
     return torch.stack(planes, dim=-1).movedim(1, -1)

@@ -37,12 +37,15 @@ def _project(matrix: Array, xs: Array, y: f32, disparities: Array, size_hw: tupl
         located[0, point] = min(max(((u + f32(1)) * width - f32(1)) * f32(0.5), f32(0)), width - f32(1.001))
         located[1, point] = min(max(((v + f32(1)) * height - f32(1)) * f32(0.5), f32(0)), height - f32(1.001))
         margin = min((f32(1) - abs(u)) * width, (f32(1) - abs(v)) * height) * f32(0.5) + f32(0.5)
-        located[2, point] = min(max(margin, f32(0)), f32(1)) + f32(OUTSIDE_WEIGHT)
+        located[2, point] = min(max(margin, f32(0)), f32(1))
 
 
 @fast_math_kernel
-def _sample(image: Array, located: Array, corners: NDArray[np.uint32], samples: Array) -> None:
-    """Fill the rows of `samples` with bilinear samples of RGB and contrast, and with the visibility."""
+def _sample(image: Array, visibility: Array, located: Array, corners: NDArray[np.uint32], samples: Array) -> None:
+    """Fill the rows of `samples` with bilinear samples of RGB and contrast, and with their weight.
+
+    `visibility` has a weight for each pixel, row after row, or is empty.
+    """
     height, width = np.int32(image.shape[0]), np.int32(image.shape[1])
     flat = image.reshape(-1)
     down = np.uint64(4 * width)
@@ -60,8 +63,15 @@ def _sample(image: Array, located: Array, corners: NDArray[np.uint32], samples: 
             upper = flat[at] + dx * (flat[at + np.uint64(4)] - flat[at])
             lower = flat[at + down] + dx * (flat[at + down + np.uint64(4)] - flat[at + down])
             samples[channel, point] = upper + dy * (lower - upper)
+    if len(visibility):
+        for point in range(located.shape[1]):
+            dx, dy = located[0, point], located[1, point]
+            pixel = corners[point] // 4
+            upper = visibility[pixel] + dx * (visibility[pixel + 1] - visibility[pixel])
+            lower = visibility[pixel + width] + dx * (visibility[pixel + width + 1] - visibility[pixel + width])
+            located[2, point] *= upper + dy * (lower - upper)
     for point in range(located.shape[1]):
-        samples[4, point] = located[2, point]
+        samples[4, point] = located[2, point] + f32(OUTSIDE_WEIGHT)
 
 
 @fast_math_kernel
@@ -121,7 +131,14 @@ def _compare_views(samples: Array, weights: Array, sums: Array, scratch: Array) 
 
 @fast_math_kernel
 def fill_cost_volume(
-    images: Array, matrices: Array, weights: Array, disparities: Array, volume: Array, parts: int, part: int
+    images: Array,
+    visibility: Array,
+    matrices: Array,
+    weights: Array,
+    disparities: Array,
+    volume: Array,
+    parts: int,
+    part: int,
 ) -> None:
     """Add every `parts`-th row, from `part` on, to a zeroed `volume`. Images are at least 2×2, with channels last."""
     targets, height, width, candidates = disparities.shape
@@ -146,7 +163,7 @@ def fill_cost_volume(
                 run = slice(start, start + _RUN)
                 for view in range(len(samples)):
                     _project(matrices[target, view], xs[run], y, row_disparities[run], source_hw, scratch)
-                    _sample(images[target, view], scratch, corners, samples[view])
+                    _sample(images[target, view], visibility[target, view], scratch, corners, samples[view])
                 _compare_views(samples, weights[target], sums, scratch)
                 for point, cell in enumerate(cells[run]):
                     for feature in range(FEATURES):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fsm.model.decoders.guided.cost_volume import COLOUR, add_contrast_channel, build_cost_volume
 from fsm.model.decoders.guided.cost_volume_kernel import FEATURES
 from fsm.model.decoders.guided.layers import COARSE_STRIDE, UNet, blur, channels_last, softsign, with_small_weights
-from fsm.model.decoders.guided.source_batch import SourceBatch
+from fsm.model.decoders.guided.source_batch import SourceBatch, load_visibility
 from vision.io.pixels import resize
 
 _SAMPLES = 8
@@ -44,7 +44,9 @@ class FineSweep(nn.Module):
         size_hw = [COARSE_STRIDE * side for side in log_probs.shape[1:3]]
         samples, log_prior = sample_disparities(resize(log_probs.exp().movedim(-1, 1), size_hw))
         images = add_contrast_channel(sources.images)
-        cost_volume = build_cost_volume(images, sources.matrices, sources.weights, samples.movedim(1, -1))
+        visibility = load_visibility(sources.selected, sources.source_hw)
+        candidates = samples.movedim(1, -1)
+        cost_volume = build_cost_volume(images, sources.matrices, sources.weights, candidates, visibility=visibility)
         colours = cost_volume[..., COLOUR].permute(0, 4, 3, 1, 2).contiguous()
         evidence = self.to_evidence(cost_volume.sub_(0.5)).permute(0, 4, 3, 1, 2).float().contiguous()
         # Samples compete, so what counts is how each differs from the rest.

@@ -59,8 +59,9 @@ def depth_loss(stages: Stages, true_inverse_depths: Tensor) -> Tensor:
     errors_px = errors * stages.sources.parallax_px.view(-1, 1, 1, 1)
     fine = (known * _crop_to(stages.fine.probs, known) * torch.log1p(errors_px)).sum(dim=1).mean()
 
-    readout_errors = (_crop_to(stages.readout.disparity, labels) - F.avg_pool2d(disparity, COARSE_STRIDE)).abs()
-    readout = (F.avg_pool2d(known, COARSE_STRIDE) * readout_errors).mean()
+    known_share = F.avg_pool2d(known, COARSE_STRIDE)
+    known_disparity = F.avg_pool2d(known * disparity, COARSE_STRIDE)
+    readout = (known_share * _crop_to(stages.readout.disparity, labels) - known_disparity).abs().mean()
     return _SWEEP_DEPTH_WEIGHT * coarse + _SWEEP_DEPTH_WEIGHT * fine + _READOUT_DEPTH_WEIGHT * readout
 
 

@@ -58,15 +58,17 @@ def select_sources(
 def bracketing_sources(sources: SourceBatch, targets: Cameras, target_hw: Size) -> SourceBatch:
     """Load the views just before and after each target, weighted by time. A static scene's first weights are 0."""
     scenes = [scene for scene, _ in sources.selected]
-    rows = zip(scenes, to_float64(targets.world_from_camera), to_float64(targets.times), strict=True)
+    rows = list(zip(scenes, to_float64(targets.world_from_camera), to_float64(targets.times), strict=True))
     pairs, fractions = zip(*(scene.bracket(pose, time) for scene, pose, time in rows), strict=True)
+    strengths = [scene.bracket_weight(pose, time, pair) for (scene, pose, time), pair in zip(rows, pairs, strict=True)]
+    strength = sources.dynamic * targets.times.new_tensor(strengths)
     selected = list(zip(scenes, pairs, strict=True))
     weights = targets.times.new_tensor([[1 - fraction, fraction] for fraction in fractions])
     return sources._replace(
         selected=selected,
         images=load_images(selected, sources.source_hw),
         matrices=_matrices(selected, targets, target_hw, sources.sweep_range),
-        weights=torch.stack([weights * sources.dynamic[:, None], weights], dim=-1),
+        weights=torch.stack([weights * strength[:, None], weights], dim=-1),
         time_steps=1 - weights,
     )
 
@@ -82,6 +84,15 @@ def concatenate_sources(first: SourceBatch, second: SourceBatch) -> SourceBatch:
 def load_images(selected: Selected, size_hw: Size) -> SourceImages:
     """Load each target's source images at `size_hw`."""
     return torch.stack([scene.images(indices, size_hw) for scene, indices in selected])
+
+
+def load_visibility(selected: Selected, size_hw: Size) -> Float[Tensor, "target source 1 height width"] | None:
+    """Load the weight of each pixel of each target's sources, or return None if all count fully."""
+    maps = [scene.visibility and scene.visibility(indices, size_hw) for scene, indices in selected]
+    given = [visibility for visibility in maps if visibility is not None]
+    if not given:
+        return None
+    return torch.stack([torch.ones_like(given[0]) if visibility is None else visibility for visibility in maps])
 
 
 def _matrices(selected: Selected, targets: Cameras, target_hw: Size, sweep_range: Tensor) -> Matrices:

@@ -54,11 +54,13 @@ def test_the_cost_is_lowest_at_the_true_depth(build):
 
 
 @pytest.mark.parametrize(("size_hw", "candidates", "pool"), [((32, 32), 12, 2), ((5, 7), 3, 1)])
-def test_the_fused_kernel_matches_the_reference_implementation(size_hw, candidates, pool):
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_fused_kernel_matches_the_reference_implementation(size_hw, candidates, pool, masked):
     images = add_contrast_channel(torch.rand(2, 4, 3, 24, 32))
     matrices = random_matrices(2, 4)
     matrices[0, 1] *= -1  # A source that faces away
-    arguments = images, matrices, torch.rand(2, 4, 2), torch.rand(2, *size_hw, candidates), pool
+    visibility = torch.rand(2, 4, 1, 24, 32) if masked else None
+    arguments = images, matrices, torch.rand(2, 4, 2), torch.rand(2, *size_hw, candidates), pool, visibility
     errors = (build_cost_volume(*arguments) - reference_cost_volume(*arguments)).abs()
     assert errors.max() < 0.02
     assert errors.mean() < 1e-4

@@ -1,0 +1,32 @@
+"""Joining layers into a picture. A picture has five channels: RGB, inverse depth, and the opacity of subjects."""
+
+import math
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from fsm.motion.filters import blurred
+from fsm.motion.subjects import Cutout
+
+Picture = Float[Tensor, "5 height width"]
+_HIDDEN_RATIOS = (1.15, 1.35)  # A subject this many times as far as the still layer goes from shown to hidden.
+_AGREEMENT = 0.04  # Pictures that differ by this much would start to show as a double image.
+_HANDOVER = 0.55  # Past the middle, so that a target halfway between two times shows one of them and not both.
+
+
+def over(cutout: Cutout, still: Picture) -> Picture:
+    """Lay subjects, as the picture's camera sees them, over the still layer, unless that is clearly nearer."""
+    ratios = still[3] / cutout.inverse_depth.clamp_min(1e-6)
+    shown = ((_HIDDEN_RATIOS[1] - ratios) / (_HIDDEN_RATIOS[1] - _HIDDEN_RATIOS[0])).clamp(0, 1)
+    alpha = shown * cutout.alpha
+    image = shown * cutout.colour + (1 - alpha) * still[:3]
+    return torch.cat([image, torch.where(alpha > 0.5, cutout.inverse_depth, still[3])[None], alpha[None]])
+
+
+def cross_fade(earlier: Picture, later: Picture, fraction: float) -> Picture:
+    """Blend two pictures of one time where they agree. Where they do not, take the nearer one in time."""
+    difference = blurred((earlier[:3] - later[:3]).abs().mean(dim=0, keepdim=True), max(earlier.shape) / 100)
+    disagreement = difference.square() / (difference.square() + _AGREEMENT**2)
+    handed_over = 1 / (1 + math.exp(-60 * (fraction - _HANDOVER)))
+    return earlier.lerp(later, fraction + disagreement * (handed_over - fraction))

@@ -1,0 +1,166 @@
+"""The depth of subjects that only one camera sees at a time, by robust least squares over all their patches.
+
+No stereo pair shows a moving subject, so weaker cues are joined. It stands on the ground, at least now and then. It is
+in front of its background. It holds together. And it moves smoothly, whereas at a wrong depth it would follow every
+turn and jolt of the camera. The unknowns are logarithms of depth, so every spread below is a fraction of the depth.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from fsm.motion.patches import Indices, Links, Patches
+from vision.geometry.quads import Floats
+
+_ITERATIONS = 12
+_FREE = 3
+_CONTACT_COUNT = 1.0
+_Q = 0.3
+_LIFT = 4
+_BEHIND = 10
+_MAX_STEP = 0.25
+_SURFACE_SPREAD = 0.025  # Between patches that touch
+_CONTACT_SPREAD = 0.012
+_BACKGROUND_SPREAD = 0.03
+_START_SPREAD = 2.0  # With no other cue, a subject stays where the search began,
+_START_GAP = 0.2  # which is this far in front of its background.
+_MIN_MOTION_SPREAD = 1e-3
+# The patches of a subject err alike, so together they count as only this many measurements of each kind.
+_ACCELERATION_COUNT = 50.0
+_VELOCITY_COUNT = 0.3
+
+
+class Terms(NamedTuple):
+    """Rows of a linearised problem. Each has a residual, a weight, and its slopes by a few unknowns."""
+
+    unknowns: Indices
+    slopes: Floats
+    residuals: Floats
+    weights: Floats
+
+
+class Step(NamedTuple):
+    """For all patches of a capture, the way to the view before or after."""
+
+    links: Links  # With patches numbered through the capture
+    baselines: Floats
+    durations: Floats  # In typical frame intervals
+
+
+def solve_depths(
+    views: Sequence[Patches], before: Sequence[Links], after: Sequence[Links], times: Floats
+) -> list[Floats]:
+    """Return the logarithm of each patch's depth. Views are in order of time, and link to their neighbours."""
+    counts = [len(view.shares) for view in views]
+    starts = np.cumsum([0, *counts])
+    if not starts[-1]:
+        return [np.zeros(0) for _ in views]
+    shares, backgrounds, contacts, affinities = (
+        np.concatenate([getattr(view, name) for view in views])
+        for name in ("shares", "background_depths", "contact_depths", "affinities")
+    )
+    neighbours = np.concatenate([view.neighbours + start for view, start in zip(views, starts, strict=False)])
+    steps = [_join_links(views, links, times, starts, direction) for links, direction in ((before, -1), (after, 1))]
+    first_guess = backgrounds - _START_GAP
+    down = np.sum([view.down for view in views], axis=0)
+    leans = np.concatenate([_leans(view, down / np.linalg.norm(down)) for view in views])
+    owners = np.concatenate(
+        [view.subjects + start for view, start in zip(views, starts + np.arange(len(starts)), strict=False)]
+    )
+    contact_shares = np.isfinite(contacts) / np.bincount(owners, np.isfinite(contacts))[owners].clip(1) ** 0.5
+
+    depths = first_guess
+    for iteration in range(_ITERATIONS):
+        # At first large residuals are tolerated less, so that every cue has its say before some are dropped as wrong.
+        leniency = 1 + 8 * 0.6**iteration
+        gaps = (depths + leans)[neighbours] @ [1, -1]
+        surface_weights = affinities * _cauchy(gaps / leniency, _SURFACE_SPREAD)
+        above_ground = np.nan_to_num(depths - contacts)
+        behind = depths - backgrounds
+        terms = [
+            Terms(neighbours, np.broadcast_to([1.0, -1.0], neighbours.shape), gaps, surface_weights),
+            _own_terms(
+                above_ground,
+                (iteration >= _FREE) * _CONTACT_COUNT * contact_shares * _contact_weights(above_ground, leniency),
+            ),
+            _own_terms(behind, _BEHIND * shares * (behind > 0) * _cauchy(behind / leniency, _BACKGROUND_SPREAD)),
+            _own_terms(depths - first_guess, shares / _START_SPREAD**2),
+            *_motion_terms(depths, shares, *steps),
+        ]
+        depths = depths + _gauss_newton_step(terms, len(depths)).clip(-_MAX_STEP, _MAX_STEP)
+    return np.split(depths, starts[1:-1])
+
+
+def _leans(view: Patches, down: Floats) -> Floats:
+    """Return what turns each patch's depth into a level distance, which is the same all over an upright subject."""
+    level_forward = view.forward - (view.forward @ down) * down
+    if np.linalg.norm(level_forward) < 0.5:  # From above, nothing looks upright.
+        return np.zeros(len(view.rays))
+    return np.log((view.rays @ level_forward / (level_forward @ view.forward)).clip(0.3))
+
+
+def _join_links(
+    views: Sequence[Patches], links: Sequence[Links], times: Floats, starts: Indices, direction: int
+) -> Step:
+    others = (np.arange(len(views)) + direction).clip(0, len(views) - 1)
+    owners = np.repeat(np.arange(len(views)), np.diff(starts))
+    joined = Links(*map(np.concatenate, zip(*links, strict=True)))
+    patches = np.where(joined.confidences > 0, joined.patches + starts[others[owners]], np.arange(len(owners)))
+    centres = np.stack([view.centre for view in views])
+    durations = np.abs(times[others] - times).clip(0.05)
+    return Step(joined._replace(patches=patches), (centres[others] - centres)[owners], durations[owners])
+
+
+def _own_terms(residuals: Floats, weights: Floats) -> Terms:
+    return Terms(np.arange(len(residuals))[:, None], np.ones((len(residuals), 1)), residuals, weights)
+
+
+def _contact_weights(residuals: Floats, leniency: float) -> Floats:
+    """A foot is often above the ground, and then is nearer than the ground behind it. It is never below."""
+    lifted = _cauchy(residuals, _CONTACT_SPREAD) / (1 + np.abs(residuals) / (_LIFT * _CONTACT_SPREAD))
+    return np.where(residuals < 0, lifted, _cauchy(residuals / (2 * leniency), _CONTACT_SPREAD))
+
+
+def _motion_terms(depths: Floats, shares: Floats, before: Step, after: Step) -> Iterator[Terms]:
+    """Yield terms for each patch's velocity and acceleration, as fractions of its depth."""
+    own = np.arange(len(depths))
+    velocities, own_slopes, other_slopes = [], [], []
+    for links, baselines, durations in (before, after):
+        other_points = np.exp(depths[links.patches] - depths)[:, None] * links.other_rays / durations[:, None]
+        reached = other_points + np.exp(-depths)[:, None] * baselines / durations[:, None]
+        velocities.append(reached - links.rays / durations[:, None])
+        own_slopes.append(-reached)
+        other_slopes.append(other_points)
+        weights = _VELOCITY_COUNT / 2 * shares * links.confidences
+        yield _vector_terms([own, links.patches], [-reached, other_points], velocities[-1], weights)
+    weights = _ACCELERATION_COUNT * shares * np.minimum(before.links.confidences, after.links.confidences)
+    unknowns = [own, before.links.patches, after.links.patches]
+    yield _vector_terms(unknowns, [np.add(*own_slopes), *other_slopes], np.add(*velocities), weights)
+
+
+def _vector_terms(unknowns: list[Indices], slopes: list[Floats], residuals: Floats, weights: Floats) -> Terms:
+    """Make three rows of each vector. Their spread is that of the slower patches, as subjects have any speed."""
+    lengths = np.linalg.norm(residuals, axis=1)
+    usual = np.quantile(lengths, _Q, weights=weights + 1e-12, method="inverted_cdf")
+    weights = 3 * weights * _cauchy(lengths, max(float(usual), _MIN_MOTION_SPREAD))
+    rows = np.stack(unknowns, axis=1).repeat(3, axis=0)
+    return Terms(rows, np.stack(slopes, axis=-1).reshape(rows.shape), residuals.ravel(), weights.repeat(3))
+
+
+def _cauchy(residuals: Floats, spread: float) -> Floats:
+    """Return the weights under which least squares minimises the Cauchy loss."""
+    return 2 / (spread**2 + residuals**2)
+
+
+def _gauss_newton_step(terms: list[Terms], size: int) -> Floats:
+    blocks = []
+    for unknowns, slopes, _, _ in terms:
+        row_starts = unknowns.shape[1] * np.arange(len(unknowns) + 1)
+        blocks.append(sparse.csr_array((slopes.ravel(), unknowns.ravel(), row_starts), (len(unknowns), size)))
+    jacobian = sparse.vstack(blocks)
+    weighted = jacobian.T @ sparse.diags_array(np.concatenate([term.weights for term in terms]))
+    gradient = weighted @ np.concatenate([term.residuals for term in terms])
+    return np.asarray(spsolve((weighted @ jacobian).tocsc(), -gradient, permc_spec="MMD_AT_PLUS_A"))
