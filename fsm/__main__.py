@@ -52,8 +52,7 @@ def _reconstruct(command: ArgumentParser) -> None:
     _add_weights(command)
     _add_count(command, "--size", "long side of the source views and of camera paths (256)")
     _add_count(command, "--max-views", "use at most N evenly spaced views")
-    command.add_argument("--gaussians", action="store_true", default=None, help="fit Gaussians, to export or view fast")
-    _add_count(command, "--steps", "length of that fit (2000)")
+    _add_gaussians(command)
     _add_static_or_dynamic(command)
     _add_motion_masks(command)
     command.add_argument("--extend", type=user_path, metavar="SCENE", help="add the frames to a causal scene")
@@ -98,9 +97,15 @@ def _evaluate(command: ArgumentParser) -> None:
     _add_weights(command)
     _add_count(command, "--size", "long side of the images (256)", default=256)
     command.add_argument("--square", action="store_true", help="score centre crops, as the paper does")
-    _add_count(command, "--inputs", "input views (32, or the capture's own split)")
-    _add_count(command, "--targets", "target views (8, or the capture's own split)")
-    command.add_argument("--lpips", action="store_true", help="also report LPIPS, which downloads VGG16 once")
+    _add_count(command, "--inputs", "input views (32; all of a rig or of the capture's own split)")
+    _add_count(command, "--targets", "target views (8; all of a rig or of the capture's own split)")
+    _add_gaussians(command)
+    _add_motion_masks(command)
+    lpips = command.add_mutually_exclusive_group()
+    lpips.add_argument("--lpips", action="store_true", help="download VGG16 for LPIPS, if this machine lacks it")
+    lpips.add_argument("--no-lpips", action="store_true", help="leave LPIPS out, which saves time")
+    command.add_argument("--pictures", type=user_path, metavar="FOLDER", help="save each render beside the truth")
+    command.add_argument("--overwrite", action="store_true", help="replace earlier pictures in that folder")
     _add_static_or_dynamic(command)
     _add_format(command)
     _add_device(command)
@@ -131,6 +136,11 @@ def _add_renderable(command: ArgumentParser) -> None:
 
 def _add_weights(command: ArgumentParser) -> None:
     command.add_argument("--weights", type=user_path, metavar="RUN_OR_FILE", help="trained weights (the shipped ones)")
+
+
+def _add_gaussians(command: ArgumentParser) -> None:
+    command.add_argument("--gaussians", action="store_true", default=None, help="fit Gaussians, to export or view fast")
+    _add_count(command, "--steps", "length of that fit (2000)")
 
 
 def _add_static_or_dynamic(command: ArgumentParser) -> None:

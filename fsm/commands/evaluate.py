@@ -2,54 +2,101 @@
 
 import json
 from argparse import Namespace
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
+from pathlib import Path
 
-from fsm.evaluation.metrics import Lpips, psnr, ssim
-from fsm.evaluation.protocol import Metric, Protocol, evaluate_capture, mean_scores
+from fsm.evaluation.metrics import LPIPS_MIN_SIDE, Lpips, psnr, ssim
+from fsm.evaluation.protocol import CaptureScores, Metric, Protocol, evaluate_capture, mean_scores
+from fsm.evaluation.report import capture_notes, table_lines
 from fsm.model.weights import load_weights
+from fsm.scene.scene import check_gaussian_fit
 from vision.core.console import log_warnings, progress
 from vision.core.devices import choose_device
 from vision.core.errors import InputError
 from vision.data.captures.discovery import find_captures
+from vision.data.captures.motion_masks import attach_motion_masks
+from vision.data.captures.record import Capture, CaptureSource
+from vision.io.atomic import atomic_folder
+from vision.io.images import is_own_png
 
 
 def run(options: Namespace) -> None:
     sources = list(dict.fromkeys(source for path in options.captures for source in find_captures(path, options.format)))
+    if options.steps and not options.gaussians:
+        raise InputError("--steps is the length of the fit of --gaussians. Add that, or leave it out.")
+    if options.motion_masks and len(sources) > 1:
+        raise InputError(f"--motion-masks holds the masks of one capture, and {len(sources)} were given.")
+    if options.motion_masks and options.dynamic is False:
+        raise InputError("Masks of what moves are of no use in a static scene. Leave out --static or --motion-masks.")
+    with _picture_folder(options) as pictures:
+        results, warnings, notes = _evaluate(sources, options, pictures)
+    if options.json:
+        model = mean_scores([result.model for result in results])
+        copy = mean_scores([result.copy_nearest for result in results])
+        captures = [asdict(result) | {"notes": capture_notes(result)} for result in results]
+        report = {"model": model, "copy_nearest": copy, "captures": captures, "warnings": warnings, "notes": notes}
+        print(json.dumps(report))
+        return
+    print(*table_lines(results), *notes, sep="\n")
+    if options.pictures:
+        print(f"Wrote {options.pictures}: each render on the left of its truth.")
+
+
+def _evaluate(
+    sources: list[CaptureSource], options: Namespace, pictures: Path | None
+) -> tuple[list[CaptureScores], list[str], list[str]]:
+    """Return the scores of the captures that can be read, the warnings that were logged, and notes on LPIPS."""
     network = load_weights(options.weights).to(choose_device(options.device))
-    metrics: dict[str, Metric] = {"psnr": psnr, "ssim": ssim, **({"lpips": Lpips()} if options.lpips else {})}
-    protocol = Protocol(options.size, options.square, options.inputs, options.targets)
-    results = []
-    warnings = []
+    if options.gaussians:
+        check_gaussian_fit(network, options.weights)
+    steps = options.steps or Protocol.steps
+    protocol = Protocol(options.size, options.square, options.inputs, options.targets, bool(options.gaussians), steps)
+    metrics, notes = _load_metrics(options)
+    warnings = list(notes) if options.lpips else []
+    log_warnings(warnings)
+    results: list[CaptureScores] = []
     for source in progress(sources, "Evaluating"):
+        row = f"{len(results):03d}"
         try:
-            capture = source.load()
-            capture = capture if options.dynamic is None else replace(capture, dynamic=options.dynamic)
-            results.append(evaluate_capture(network, capture, protocol, metrics))
-            notes = [f"{source.path}: {warning}" for warning in capture.warnings]
+            capture = _load_capture(source, options)
+            results.append(evaluate_capture(network, capture, protocol, metrics, pictures and pictures / row))
+            messages = [f"{source.path}: {warning}" for warning in capture.warnings]
         except InputError as error:
             if len(sources) == 1:
                 raise
-            notes = [f"Skipped a capture: {error}"]
-        log_warnings(notes)
-        warnings += notes
+            messages = [f"Skipped a capture: {error}"]
+            for picture in pictures.glob(f"{row}_*") if pictures else ():
+                picture.unlink()
+        log_warnings(messages)
+        warnings += messages
     if not results:
         raise InputError(f"None of the {len(sources)} captures could be evaluated.")
-    model = mean_scores([result.model for result in results])
-    copy = mean_scores([result.copy_nearest for result in results])
-    if options.json:
-        captures = [asdict(result) for result in results]
-        print(json.dumps({"model": model, "copy_nearest": copy, "captures": captures, "warnings": warnings}))
-        return
-    print("".join(f"{name.upper():>7}{'copy':>7}  " for name in metrics) + "capture")
-    for result in results:
-        _print_row(result.model, result.copy_nearest, result.capture)
-    if len(results) > 1:
-        _print_row(model, copy, f"mean of {len(results)}")
-    print("Each `copy` column scores the nearest input view, copied.")
+    if "lpips" in metrics and any("lpips" not in result.model for result in results):
+        notes.append(f"LPIPS is left out for images of under {LPIPS_MIN_SIDE} pixels a side.")
+    return results, warnings, notes
 
 
-def _print_row(model: dict[str, float], copy: dict[str, float], label: str) -> None:
-    for name in model:
-        digits = 2 if name == "psnr" else 3
-        print(f"{model[name]:7.{digits}f}{copy[name]:7.{digits}f}", end="  ")
-    print(label)
+def _load_capture(source: CaptureSource, options: Namespace) -> Capture:
+    capture = source.load()
+    if options.motion_masks:
+        return replace(attach_motion_masks(capture, options.motion_masks), dynamic=True)
+    return capture if options.dynamic is None else replace(capture, dynamic=options.dynamic)
+
+
+def _load_metrics(options: Namespace) -> tuple[dict[str, Metric], list[str]]:
+    """Return the metrics that can be had, and a note if LPIPS is not among them."""
+    metrics: dict[str, Metric] = {"psnr": psnr, "ssim": ssim}
+    if options.no_lpips:
+        return metrics, []
+    try:
+        return metrics | {"lpips": Lpips(download=options.lpips)}, []
+    except InputError as error:
+        return metrics, [str(error)]
+
+
+def _picture_folder(options: Namespace) -> AbstractContextManager[Path | None]:
+    if options.pictures is None:
+        return nullcontext()
+    own_names = r"\d{3,}_\d{5,}\.png"
+    return atomic_folder(options.pictures, overwrite=options.overwrite, own_names=own_names, is_own=is_own_png)

@@ -1,51 +1,67 @@
 """Image quality. Every score is for one image, to be averaged afterwards, as in the paper."""
 
-import contextlib
-import sys
+from collections.abc import Iterator
 
 import torch
 from jaxtyping import Float
 from kornia import metrics
 from torch import Tensor
 
-from vision.core.errors import InputError, first_line
+from fsm.evaluation.lpips_weights import load_channel_weights, load_vgg16_stages
+from vision.core.errors import InputError
 
 SSIM_WINDOW = 11
+LPIPS_MIN_SIDE = 16
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
 Images = Float[Tensor, "view 3 height width"]
+Truths = Float[Tensor, "#view 3 height width"]  # One for each image, or one for all.
 
 
-def psnr(images: Images, truths: Images) -> Float[Tensor, " view"]:
+def psnr(images: Images, truths: Truths) -> Float[Tensor, " view"]:
     """Return the PSNR in dB. It is at most 100, so that a perfect image does not make a mean infinite."""
     mse = (images.float() - truths).square().mean(dim=(1, 2, 3))
     return -10 * mse.clamp_min(1e-10).log10()
 
 
-def ssim(images: Images, truths: Images) -> Float[Tensor, " view"]:
+def ssim(images: Images, truths: Truths) -> Float[Tensor, " view"]:
     """Return the SSIM with an 11-pixel Gaussian window (σ 1.5), wherever the window fits inside the image."""
     if min(images.shape[-2:]) < SSIM_WINDOW:
         raise InputError(f"SSIM needs images of at least {SSIM_WINDOW} pixels a side. Choose a larger size.")
     with torch.autocast(images.device.type, enabled=False):
-        return metrics.ssim(images.float(), truths, SSIM_WINDOW, padding="valid").mean(dim=(1, 2, 3))
+        return metrics.ssim(images.float(), truths.expand_as(images), SSIM_WINDOW, padding="valid").mean(dim=(1, 2, 3))
 
 
 class Lpips:
-    """LPIPS with VGG16. It is no `nn.Module`, so that its weights stay out of optimisers and checkpoints."""
+    """LPIPS (Zhang et al., 2018) with VGG16, for which lower is better.
 
-    def __init__(self) -> None:
-        from torchmetrics.image.lpip import LearnedPerceptualImagePatchSimilarity  # Takes seconds to import
+    It is no `nn.Module`, so that its weights stay out of optimisers and checkpoints. Unless `download` is true, VGG16
+    must be on this machine already. If it cannot be had, an `InputError` says why.
+    """
 
-        try:
-            with contextlib.redirect_stdout(sys.stderr):  # The download announces itself on standard output.
-                self._network = LearnedPerceptualImagePatchSimilarity(net_type="vgg").net.requires_grad_(False)
-        except Exception as error:  # Downloading and unpickling fail in many ways.
-            raise InputError(
-                f"LPIPS needs torchvision's VGG16 weights, which could not be had ({first_line(error)}). Put "
-                f"vgg16-397923af.pth in {torch.hub.get_dir()}/checkpoints, or do without: leave out --lpips, or train "
-                "with --model.lpips_weight 0."
-            ) from error
+    def __init__(self, *, download: bool = True) -> None:
+        self._stages = load_vgg16_stages(download=download)
+        self._channel_weights = load_channel_weights()
 
-    def __call__(self, images: Images, truths: Images) -> Float[Tensor, " view"]:
-        if min(images.shape[-2:]) < 16:
-            raise InputError("LPIPS needs images of at least 16 pixels a side. Choose a larger size.")
-        distances: Tensor = self._network.to(images.device)(images, truths, normalize=True)
-        return distances.flatten()
+    def __call__(self, images: Images, truths: Truths) -> Float[Tensor, " view"]:
+        if min(images.shape[-2:]) < LPIPS_MIN_SIDE:
+            raise InputError(f"LPIPS needs images of at least {LPIPS_MIN_SIDE} pixels a side. Choose a larger size.")
+        self._stages.to(images.device)
+        true_features = list(self._features(truths))
+        return torch.cat([self._distance(part, true_features) for part in images.split(len(truths))])
+
+    def _distance(self, images: Tensor, true_features: list[Tensor]) -> Tensor:
+        distance = images.new_zeros(len(images))
+        for features, truth, weights in zip(self._features(images), true_features, self._channel_weights, strict=True):
+            channel_errors = (features - truth).square().mean(dim=(2, 3))
+            distance = distance + (channel_errors * weights.to(images.device)).sum(dim=1)
+        return distance
+
+    def _features(self, images: Tensor) -> Iterator[Tensor]:
+        """Yield the features of each stage, scaled to unit length at every pixel."""
+        mean = images.new_tensor(_IMAGENET_MEAN)[:, None, None]
+        std = images.new_tensor(_IMAGENET_STD)[:, None, None]
+        features = (images - mean) / std
+        for stage in self._stages:
+            features = stage(features)
+            yield features * (features.float().square().sum(dim=1, keepdim=True) + 1e-8).rsqrt()

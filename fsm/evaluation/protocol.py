@@ -2,96 +2,168 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from fsm.evaluation.metrics import LPIPS_MIN_SIDE, psnr
+from fsm.evaluation.moving_pixels import Mask, MotionSource, MovingPixels
+from fsm.evaluation.neighbours import Neighbours
 from fsm.model.network import Network
 from fsm.scene.camera import Camera
-from fsm.scene.coordinates import Coordinates, view_distances
 from fsm.scene.encoding import most_common_size
 from fsm.scene.scene import build_scene
+from vision.core.console import progress
 from vision.core.errors import InputError
 from vision.data.captures.loading import fitted_images, fitted_intrinsics
-from vision.data.captures.record import Capture, Frame, stack_poses, stack_times
-from vision.data.splits import evenly_spaced, split_views
+from vision.data.captures.record import Capture, Frame
+from vision.data.splits import evenly_spaced, is_rig, split_views
 from vision.geometry.cameras import limit_long_side
-from vision.io.images import Pixels
+from vision.io.images import Pixels, encode_png
 from vision.io.pixels import from_pixels
 
-Metric = Callable[[Tensor, Tensor], Tensor]
+Metric = Callable[[Tensor, Tensor], Tensor]  # Scores several images against one truth.
+Scores = dict[str, float]
 _PAPER_INPUTS = 32
 _PAPER_TARGETS = 8
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """Which views are scored, and at what size. A count of None means the paper's, or the capture's own split."""
+    """Which views are scored, at what size, and from what kind of scene. `choose_views` says what None counts as."""
 
     size: int = 256
     square: bool = False
     inputs: int | None = None
     targets: int | None = None
+    gaussians: bool = False
+    steps: int = 2000
 
 
 @dataclass(frozen=True)
 class CaptureScores:
-    """The mean scores of one capture, with the names of the views that were used."""
+    """The mean scores of one capture, and what they were measured on. A score that could not be had is absent."""
 
     capture: str
     inputs: list[str]
     targets: list[str]
     size_hw: tuple[int, int]
-    model: dict[str, float]
-    copy_nearest: dict[str, float]
+    model: Scores
+    copy_nearest: Scores  # For each metric, the best of `copies`.
+    copies: dict[str, Scores]  # For each rule of `Neighbours.nearest`.
+    dynamic: bool
+    split: str  # As `split_kind` names it.
+    interpolation: bool  # Whether at least half of the targets lie between neighbouring input frames.
+    repeated_targets: int  # Those with the camera and time of an input.
+    moving_pixels: MotionSource | None
+    moving_targets: int  # Those that have a `moving_psnr`.
+
+
+def split_kind(capture: Capture) -> str:
+    """Say what is held out: the capture's `own` test views, whole `cameras` of a rig, or single `frames`."""
+    if any(frame.split == "test" for frame in capture.frames):
+        return "own"
+    return "cameras" if is_rig([frame for frame in capture.frames if frame.split != "val"]) else "frames"
 
 
 def choose_views(capture: Capture, protocol: Protocol) -> tuple[list[Frame], list[Frame]]:
-    """Return inputs and targets, which never share a frame. Training does not see these targets either."""
+    """Return inputs and targets, which never share a frame. Training does not see these targets either.
+
+    Unless `protocol` gives counts, a capture's own split and a rig are used whole, and others as in the paper.
+    """
+    kind = split_kind(capture)
     test = split_views(capture.frames).test
-    has_own_split = any(frame.split == "test" for frame in test)
     held_out = set(test)
     rest = [frame for frame in capture.frames if frame not in held_out and frame.split != "val"]
-    marked_inputs = [frame for frame in rest if frame.split == "train"] if has_own_split else []
-    inputs = evenly_spaced(marked_inputs or rest, protocol.inputs or (None if marked_inputs else _PAPER_INPUTS))
-    targets = evenly_spaced(test, protocol.targets or (None if has_own_split else _PAPER_TARGETS))
+    marked_inputs = [frame for frame in rest if frame.split == "train"] if kind == "own" else []
+    inputs = evenly_spaced(marked_inputs or rest, protocol.inputs or (_PAPER_INPUTS if kind == "frames" else None))
+    targets = evenly_spaced(test, protocol.targets or (_PAPER_TARGETS if kind == "frames" else None))
     if not inputs or not targets:
         raise InputError(f"{capture.path} has no split into inputs and targets. It needs 3 frames, not all for tests.")
     return inputs, targets
 
 
 def evaluate_capture(
-    network: Network, capture: Capture, protocol: Protocol, metrics: Mapping[str, Metric]
+    network: Network,
+    capture: Capture,
+    protocol: Protocol,
+    metrics: Mapping[str, Metric],
+    picture_prefix: Path | None = None,
 ) -> CaptureScores:
-    """Encode a capture's input views, and score the render and the nearest input against each target view."""
+    """Reconstruct a capture from its input views, and score the render and the nearest inputs against each target.
+
+    With a `picture_prefix`, each render is saved beside the truth, as `PREFIX_00000.png` and so on.
+    """
     inputs, targets = choose_views(capture, protocol)
     full_hw = most_common_size(inputs)
     size_hw = limit_long_side((min(full_hw), min(full_hw)) if protocol.square else full_hw, protocol.size)
-    scene = build_scene(network, inputs, size_hw, dynamic=capture.dynamic, gaussians=False, steps=0)
-    coordinates = Coordinates.fit(stack_poses(inputs), stack_times(inputs))
-    input_cameras, target_cameras = (
-        coordinates.normalize(stack_poses(frames), fitted_intrinsics(frames, size_hw), stack_times(frames))
-        for frames in (inputs, targets)
+    if min(size_hw) < LPIPS_MIN_SIDE:
+        metrics = {name: metric for name, metric in metrics.items() if name != "lpips"}
+    dynamic = capture.dynamic
+    moving = MovingPixels.find(targets, split_views(capture.frames).test, capture.frames, size_hw) if dynamic else None
+    neighbours = Neighbours(inputs, dynamic=dynamic)
+    scene = build_scene(network, inputs, size_hw, dynamic=dynamic, gaussians=protocol.gaussians, steps=protocol.steps)
+
+    model_rows = []
+    copy_rows = []
+    truths = progress(fitted_images(targets, size_hw), "Scoring", len(targets))
+    for index, (target, truth) in enumerate(zip(targets, truths, strict=True)):
+        fx, fy, cx, cy = fitted_intrinsics([target], size_hw)[0].tolist()
+        image = scene.render(Camera(target.world_from_camera, (fx, fy, cx, cy), size_hw, target.time)).image
+        mask = moving.mask(target, truth) if moving else None
+        nearest = neighbours.nearest(target)
+        copied = list(dict.fromkeys(nearest.values()))
+        model_row, *rows = _score([image, *fitted_images(copied, size_hw)], truth, mask, metrics, network.device)
+        model_rows.append(model_row)
+        copy_rows.append({rule: rows[copied.index(frame)] for rule, frame in nearest.items()})
+        if picture_prefix:
+            Path(f"{picture_prefix}_{index:05d}.png").write_bytes(encode_png(_side_by_side(image, truth, mask)))
+
+    copies = {rule: mean_scores([row[rule] for row in copy_rows]) for rule in copy_rows[0]}
+    return CaptureScores(
+        capture=str(capture.path),
+        inputs=[frame.name for frame in inputs],
+        targets=[frame.name for frame in targets],
+        size_hw=size_hw,
+        model=mean_scores(model_rows),
+        copy_nearest=_best_scores(list(copies.values())),
+        copies=copies,
+        dynamic=dynamic,
+        split=split_kind(capture),
+        interpolation=fmean(map(neighbours.is_between_frames, targets)) >= 0.5,
+        repeated_targets=sum(map(neighbours.repeats_an_input, targets)),
+        moving_pixels=moving.source if moving else None,
+        moving_targets=sum("moving_psnr" in row for row in model_rows),
     )
 
-    def score(image: Pixels, truth: Pixels) -> dict[str, float]:
-        pair = [from_pixels([pixels]).to(network.device) for pixels in (image, truth)]
-        return {name: float(metric(*pair)) for name, metric in metrics.items()}
 
-    model_scores = []
-    copy_scores = []
-    for index, (target, truth) in enumerate(zip(targets, fitted_images(targets, size_hw), strict=True)):
-        fx, fy, cx, cy = target_cameras.intrinsics_px[index].tolist()
-        rendered = scene.render(Camera(target.world_from_camera, (fx, fy, cx, cy), size_hw, target.time))
-        model_scores.append(score(rendered.image, truth))
-        nearest = int(view_distances(target_cameras.at(index), input_cameras, dynamic=capture.dynamic).argmin())
-        (copied,) = fitted_images([inputs[nearest]], size_hw)
-        copy_scores.append(score(copied, truth))
-    input_names, target_names = ([frame.name for frame in frames] for frames in (inputs, targets))
-    means = mean_scores(model_scores), mean_scores(copy_scores)
-    return CaptureScores(str(capture.path), input_names, target_names, size_hw, *means)
+def mean_scores(scores: Sequence[Mapping[str, float]]) -> Scores:
+    """Average each metric over the rows that have it."""
+    names = dict.fromkeys(name for row in scores for name in row)
+    return {name: fmean(row[name] for row in scores if name in row) for name in names}
 
 
-def mean_scores(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Average each metric over the rows."""
-    return {name: fmean(row[name] for row in scores) for name in scores[0]}
+def _best_scores(scores: Sequence[Scores]) -> Scores:
+    return {name: (min if name == "lpips" else max)(row[name] for row in scores) for name in scores[0]}
+
+
+@torch.no_grad()
+def _score(
+    images: Sequence[Pixels], truth: Pixels, mask: Mask | None, metrics: Mapping[str, Metric], device: torch.device
+) -> list[Scores]:
+    """Score each image against one truth, and also its moving pixels if there is a `mask` of them."""
+    pair = from_pixels(images).to(device), from_pixels([truth]).to(device)
+    columns = {name: metric(*pair).tolist() for name, metric in metrics.items()}
+    if mask is not None:
+        moving_images = from_pixels(image[mask][None] for image in images)
+        columns["moving_psnr"] = psnr(moving_images, from_pixels([truth[mask][None]])).tolist()
+    return [{name: column[index] for name, column in columns.items()} for index in range(len(images))]
+
+
+def _side_by_side(image: Pixels, truth: Pixels, mask: Mask | None) -> Pixels:
+    """Join the render, the truth and, if there is a `mask`, the truth with all but its moving pixels dimmed."""
+    moving = [] if mask is None else [np.where(mask[..., None], truth, truth // 4)]
+    return np.hstack([image, truth, *moving])

@@ -1,3 +1,4 @@
+import huggingface_hub
 import pytest
 import torch
 
@@ -43,3 +44,30 @@ def causal_weights(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "causal.safetensors"
     save_weights(tiny_network(causal=True, chunk_views=3), path)
     return path
+
+
+@pytest.fixture
+def no_vgg16(tmp_path, monkeypatch):
+    """Empty both caches in which LPIPS looks, and cut the connection. Return where torchvision keeps its file."""
+
+    def offline(*_):
+        raise OSError("Name or service not known")
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    (tmp_path / "torch/hub/checkpoints").mkdir(parents=True)
+    return tmp_path / "torch/hub/checkpoints/vgg16-397923af.pth"
+
+
+@pytest.fixture
+def random_vgg16(no_vgg16):
+    """Put random convolutions where torchvision keeps VGG16, and return them."""
+    from torchvision.models import vgg
+
+    features = vgg.make_layers(vgg.cfgs["D"])
+    for layer in features:
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)  # So that the last stages still depend on the image.
+    torch.save(features.state_dict(prefix="features."), no_vgg16)
+    return features

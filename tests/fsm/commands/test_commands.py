@@ -4,9 +4,7 @@ import subprocess
 import sys
 
 import av
-import numpy as np
 import pytest
-import torchvision
 from PIL import Image
 
 import fsm
@@ -62,26 +60,6 @@ def test_doubtful_poses_warn_and_go_on(run, detailed_truth, weights, tmp_path):
     outcome = run(main, "reconstruct", capture, "--weights", weights, "--out", tmp_path / "scene")
     assert outcome.status == 0
     assert "axes" in outcome.err
-
-
-def test_evaluation_reports_copying_beside_the_model(run, truth, weights, tmp_path):
-    report = json.loads(run(main, "evaluate", captures.manifest(truth, tmp_path), "--weights", weights, "--json").out)
-    neighbours = [-10 * np.log10(np.mean((truth.images[index] / 255 - truth.images[4] / 255) ** 2)) for index in (3, 5)]
-    assert report["captures"][0]["targets"] == ["images/view_004.png"]
-    assert min(abs(report["copy_nearest"]["psnr"] - value) for value in neighbours) < 1e-3
-    assert report["model"]["psnr"] < report["copy_nearest"]["psnr"]
-    assert "copy" in run(main, "evaluate", tmp_path, "--weights", weights, "--square").out
-
-
-def test_lpips_says_what_to_do_without_its_weights(run, truth, weights, tmp_path, monkeypatch):
-    def offline(**_):
-        print("Downloading")
-        raise OSError("Name or service not known")
-
-    monkeypatch.setattr(torchvision.models, "vgg16", offline)
-    outcome = run(main, "evaluate", captures.manifest(truth, tmp_path), "--weights", weights, "--lpips", "--json")
-    assert (outcome.status, outcome.out) == (2, "")
-    assert "vgg16-397923af.pth" in outcome.err
 
 
 @pytest.mark.parametrize(

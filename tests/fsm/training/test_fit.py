@@ -4,12 +4,10 @@ import csv
 import json
 import re
 import signal
-import types
 
 import numpy as np
 import pytest
 import torch
-import torchvision
 import yaml
 from safetensors.torch import load_file
 from torch.utils.data import default_collate
@@ -194,9 +192,8 @@ def test_paper_preset_builds_the_published_model():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("random_vgg16")
 def test_lpips_joins_the_loss_after_the_mse_only_steps(unbroken, monkeypatch):
-    features = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["D"])
-    monkeypatch.setattr(torchvision.models, "vgg16", lambda **_: types.SimpleNamespace(features=features))
     monkeypatch.setattr(FsmModule, "log", lambda *_, **__: None)
     config = load_weights(unbroken.path).config
     batch = default_collate([scene_data(config).train.draw(0, np.random.default_rng(0))])
