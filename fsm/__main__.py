@@ -7,7 +7,7 @@ from typing import Any
 from vision.core.console import Command, command_parser, finite_float, positive_int, run_subcommand, user_path
 from vision.core.process import run_and_exit
 
-FORMATS = ("fsm", "transforms", "colmap", "llff", "realestate10k", "pixelsplat")
+FORMATS = ("fsm", "transforms", "colmap", "llff", "realestate10k", "pixelsplat", "neural3d", "nerfies", "panoptic")
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
 _CAPTURE = "a capture's folder or pose file"
 
@@ -51,7 +51,7 @@ def _reconstruct(command: ArgumentParser) -> None:
     _add_out(command, "SCENE", "the scene folder to write")
     _add_weights(command)
     _add_count(command, "--size", "long side of the source views and of camera paths (256)")
-    _add_count(command, "--max-views", "use at most N evenly spaced views")
+    _add_count(command, "--max-views", "use at most N evenly spaced views; of a rig, whole moments")
     _add_gaussians(command)
     _add_static_or_dynamic(command)
     _add_motion_masks(command)

@@ -20,7 +20,7 @@ from vision.core.console import progress
 from vision.core.errors import InputError
 from vision.data.captures.loading import fitted_images, fitted_intrinsics
 from vision.data.captures.record import Capture, Frame
-from vision.data.splits import evenly_spaced, is_rig, split_views
+from vision.data.splits import evenly_spaced, is_rig, split_views, thin_views
 from vision.geometry.cameras import limit_long_side
 from vision.io.images import Pixels, encode_png
 from vision.io.pixels import from_pixels
@@ -79,7 +79,8 @@ def choose_views(capture: Capture, protocol: Protocol) -> tuple[list[Frame], lis
     held_out = set(test)
     rest = [frame for frame in capture.frames if frame not in held_out and frame.split != "val"]
     marked_inputs = [frame for frame in rest if frame.split == "train"] if kind == "own" else []
-    inputs = evenly_spaced(marked_inputs or rest, protocol.inputs or (_PAPER_INPUTS if kind == "frames" else None))
+    input_count = protocol.inputs or (_PAPER_INPUTS if kind == "frames" else None)
+    inputs = thin_views(marked_inputs or rest, input_count, dynamic=capture.dynamic)
     targets = evenly_spaced(test, protocol.targets or (_PAPER_TARGETS if kind == "frames" else None))
     if not inputs or not targets:
         raise InputError(f"{capture.path} has no split into inputs and targets. It needs 3 frames, not all for tests.")

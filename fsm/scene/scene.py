@@ -28,7 +28,7 @@ from vision.core.errors import InputError
 from vision.data.captures.loading import fitted_motion_masks
 from vision.data.captures.motion_masks import attach_motion_masks
 from vision.data.captures.record import Frame
-from vision.data.splits import evenly_spaced
+from vision.data.splits import thin_views
 from vision.geometry.cameras import limit_long_side
 from vision.sfm.unposed import load_or_estimate_poses
 
@@ -125,7 +125,7 @@ def reconstruct(
         size: The long side at which source views are stored and paths are rendered. Images are never enlarged.
         format: Read the capture in this format, not the detected one.
         dynamic: Whether the scene moves. By default, what the capture's format says.
-        max_views: Use at most this many views, evenly spaced.
+        max_views: Use at most this many views, evenly spaced. Of a rig, all cameras of a time are kept or none.
         gaussians: Fit explicit Gaussians, which render fast and can be exported. The LRM decoder always gives its own.
         steps: The length of that fit.
         motion_masks: A folder of masks, white where something moves, to use in place of those that are found.
@@ -141,9 +141,9 @@ def reconstruct(
         if dynamic is False:
             raise InputError("Masks of what moves are of no use in a static scene. Leave out one or the other.")
         loaded, dynamic = attach_motion_masks(loaded, motion_masks), True
-    frames = evenly_spaced(input_frames(loaded), max_views)
-    size_hw = limit_long_side(most_common_size(frames), size)
     dynamic = loaded.dynamic if dynamic is None else dynamic
+    frames = thin_views(input_frames(loaded), max_views, dynamic=dynamic)
+    size_hw = limit_long_side(most_common_size(frames), size)
     return build_scene(network, frames, size_hw, dynamic=dynamic, gaussians=gaussians, steps=steps)
 
 
