@@ -5,12 +5,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.cluster.vq import vq
 from torch import Tensor
 
-from fsm.motion.filters import blurred, continued, spread
+from fsm.motion.filters import continued
+from fsm.motion.ground import find_down, find_soles, surface_normals
 from fsm.motion.subjects import Cutout, Matches
 from fsm.motion.warps import Pinhole
 from vision.geometry.quads import Floats
@@ -19,8 +20,7 @@ Indices = NDArray[np.int64]
 _PATCHES = 80  # About this many in a view
 _MIN_PATCH_SIDE = 6
 _MIN_GROUND_COSINE = 0.6  # Between the normal of what can be stood on and the camera's upward axis
-_CONE_SLOPE = 1.0
-_COLOUR_TOLERANCE = 0.12
+_COLOUR_TOLERANCE = 0.1  # This difference in colour keeps a pixel from a patch as much as one side's distance.
 _MIN_SUBJECT_PX = 150  # A smaller piece of a mask counts for less.
 
 
@@ -29,7 +29,7 @@ class Patches(NamedTuple):
 
     labels: NDArray[np.int16]  # Each pixel's patch, or −1
     centre: Floats  # Of the camera
-    down: Floats  # The normal of the ground in the world. It is the longer, the more ground is in view.
+    down: Floats  # The direction of gravity in the world
     rays: Floats  # Through each patch, in the world
     forward: Floats  # The camera's axis
     shares: Floats  # Each patch's part of its subject's area
@@ -37,7 +37,8 @@ class Patches(NamedTuple):
     background_depths: Floats
     contact_depths: Floats  # Of the ground under a patch that may stand on it, and otherwise NaN
     neighbours: Indices  # Pairs of patches that touch
-    affinities: Floats  # How likely each pair is to be one surface
+    borders: Floats  # The length of each pair's border, in sides of a patch
+    colour_gaps: Floats
 
 
 class Links(NamedTuple):
@@ -50,12 +51,13 @@ class Links(NamedTuple):
 
 
 def cut_patches(cutout: Cutout, background_inverse_depth: Tensor) -> Patches:
-    """Cut the subjects along a grid. The background's inverse depth has the cutout's size."""
+    """Cut the subjects into patches of one colour each. The background's inverse depth has the cutout's size."""
     solid = cutout.alpha.cpu().numpy() > 0.5
     pieces, _ = ndimage.label(solid, np.ones((3, 3)))
     side = max(_MIN_PATCH_SIDE, round(np.sqrt(solid.sum() / _PATCHES)))
     rows, columns = np.nonzero(solid)
-    keys = np.ravel_multi_index((pieces[solid], rows // side, columns // side), (pieces.max() + 1, *solid.shape))
+    pixel_colours = cutout.colour.cpu().numpy()[:, solid].T / cutout.alpha.cpu().numpy()[solid, None]
+    keys = pieces[solid] * np.int64(solid.size) + _superpixels(np.stack([rows, columns], axis=1) / side, pixel_colours)
     _, first_pixels, members, areas = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     labels = np.full(solid.shape, -1, np.int16)
     labels[solid] = members
@@ -64,20 +66,16 @@ def cut_patches(cutout: Cutout, background_inverse_depth: Tensor) -> Patches:
 
     depths = -background_inverse_depth.clamp_min(1e-4).log().cpu().numpy()
     contact_depths = np.full(len(areas), np.nan)
-    normals = _normals(cutout.camera, background_inverse_depth)
-    is_ground = normals[..., 1] > _MIN_GROUND_COSINE
-    soles = _soles(solid) & is_ground
-    np.fmin.at(contact_depths, labels[soles], depths[soles])
+    normals = surface_normals(cutout.camera, background_inverse_depth)
+    soles = find_soles(solid) & (normals[..., 1] > _MIN_GROUND_COSINE)
+    np.fmin.at(contact_depths, labels[soles], np.roll(depths, -1, axis=0)[soles])  # The ground begins below.
 
-    colours = np.stack([np.bincount(members, channel[solid]) / areas for channel in cutout.colour.cpu().numpy()], 1)
+    colours = _means(members, pixel_colours)
     neighbours, border_px = _touching(labels)
     colour_gaps = np.abs(colours[neighbours[:, 0]] - colours[neighbours[:, 1]]).mean(axis=1)
-    affinities = border_px / side / (1 + (colour_gaps / _COLOUR_TOLERANCE) ** 2)
     pose = cutout.camera.world_from_camera.double().cpu().numpy()
-    # A little of the camera's own downward axis stands in where there is no ground.
-    down = np.median(normals[is_ground], axis=0) * is_ground.mean() if is_ground.any() else np.zeros(3)
-    down = pose[:3, :3] @ (down + np.array([0, 0.01, 0]))
-    centres_px = np.stack([np.bincount(members, axis + 0.5) / areas for axis in (columns, rows)], axis=1)
+    down = pose[:3, :3] @ find_down(normals)
+    centres_px = _means(members, np.stack([columns, rows], axis=1) + 0.5)
     rays = cutout.camera.rays(cutout.alpha.new_tensor(centres_px)).double().cpu().numpy()
     background_depths = np.bincount(members, depths[solid]) / areas
     return Patches(
@@ -91,7 +89,8 @@ def cut_patches(cutout: Cutout, background_inverse_depth: Tensor) -> Patches:
         background_depths,
         contact_depths,
         neighbours,
-        affinities,
+        border_px / side,
+        colour_gaps,
     )
 
 
@@ -124,33 +123,23 @@ def paint_depths(patches: Patches, depths: Floats) -> Tensor:
     """Return a smooth map of inverse depth from the depths of a view's patches, of which there is at least one."""
     labels = torch.from_numpy(patches.labels).long()
     solid = labels >= 0
-    inverse_depth = torch.from_numpy(np.exp(-depths)).float()[labels]
-    return continued(spread(inverse_depth[None], solid.float(), sigma_px=2)[0], solid)
+    log_depth = torch.from_numpy(depths).float()[labels]
+    # A bilateral filter smooths the steps between patches, and keeps those between subjects.
+    smooth = cv2.bilateralFilter(continued(log_depth, solid).numpy(), 0, sigmaColor=0.04, sigmaSpace=3)
+    return torch.from_numpy(np.exp(-smooth))
 
 
-def _soles(solid: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Mark the lowest pixels of downward tips of a mask, unless the frame cuts them off."""
-    reach = max(2, len(solid) // 40)
-    below = np.zeros((4 * reach + 1, 2 * reach + 1), np.uint8)
-    below[2 * reach + 1 :] = 1
-    soles: NDArray[np.bool_] = solid & (cv2.dilate(solid.astype(np.uint8), below) == 0)
-    soles[-2:] = False
-    # A hand that hangs beside a leg is such a tip too, but has more of the mask in a cone below it.
-    rows, columns = np.nonzero(soles)
-    lowest_rows = (solid * np.arange(len(solid))[:, None]).max(axis=0)
-    drops = lowest_rows - rows[:, None] - _CONE_SLOPE * np.abs(np.arange(len(lowest_rows)) - columns[:, None])
-    soles[rows, columns] = drops.max(axis=1) <= 0
-    return soles
+def _superpixels(places: Floats, colours: Floats) -> Indices:
+    """Cluster pixels by k-means, starting from the squares of a grid whose side is 1."""
+    features = np.hstack([places, colours / (_COLOUR_TOLERANCE * np.sqrt(3))])
+    members = np.unique(places.astype(np.int64), axis=0, return_inverse=True)[1]
+    for _ in range(3 if len(places) else 0):
+        members = np.unique(vq(features, _means(members, features))[0], return_inverse=True)[1]
+    return members
 
 
-def _normals(camera: Pinhole, inverse_depth: Tensor) -> Floats:
-    """Return normals that face away from the camera. On a plane, they are the coefficients of the inverse depth."""
-    smooth = blurred(inverse_depth[None], len(inverse_depth) / 30)
-    padded = F.pad(smooth, (1, 1, 1, 1), mode="replicate")[0]
-    slopes = torch.stack([padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]], dim=-1) / 2
-    forward = smooth[0] - (slopes * (camera.pixels() - camera.intrinsics_px[2:])).sum(dim=-1)
-    normals = F.normalize(torch.cat([slopes * camera.intrinsics_px[:2], forward[..., None]], dim=-1), dim=-1)
-    return normals.double().cpu().numpy()
+def _means(members: Indices, values: Floats) -> Floats:
+    return np.stack([np.bincount(members, column) for column in values.T], axis=1) / np.bincount(members)[:, None]
 
 
 def _touching(labels: NDArray[np.int16]) -> tuple[Indices, Indices]:

@@ -16,11 +16,7 @@ from fsm.motion.patches import Indices, Links, Patches
 from vision.geometry.quads import Floats
 
 _ITERATIONS = 12
-_FREE = 3
-_CONTACT_COUNT = 1.0
-_Q = 0.3
-_LIFT = 4
-_BEHIND = 10
+_ITERATIONS_WITHOUT_CONTACTS = 3  # A false contact would hold a subject before its motion has had a say.
 _MAX_STEP = 0.25
 _SURFACE_SPREAD = 0.025  # Between patches that touch
 _CONTACT_SPREAD = 0.012
@@ -28,9 +24,14 @@ _BACKGROUND_SPREAD = 0.03
 _START_SPREAD = 2.0  # With no other cue, a subject stays where the search began,
 _START_GAP = 0.2  # which is this far in front of its background.
 _MIN_MOTION_SPREAD = 1e-3
+_USUAL_MOTION_QUANTILE = 0.3
+_EDGE_CONTRAST = 0.05  # Patches that differ this much in colour, and slip as much as is usual, begin to come apart.
+_MIN_COHESION = 0.01
 # The patches of a subject err alike, so together they count as only this many measurements of each kind.
 _ACCELERATION_COUNT = 50.0
 _VELOCITY_COUNT = 0.3
+_CONTACT_COUNT = 3.0
+_BACKGROUND_COUNT = 10.0
 
 
 class Terms(NamedTuple):
@@ -58,12 +59,13 @@ def solve_depths(
     starts = np.cumsum([0, *counts])
     if not starts[-1]:
         return [np.zeros(0) for _ in views]
-    shares, backgrounds, contacts, affinities = (
+    shares, backgrounds, contacts, borders, colour_gaps = (
         np.concatenate([getattr(view, name) for view in views])
-        for name in ("shares", "background_depths", "contact_depths", "affinities")
+        for name in ("shares", "background_depths", "contact_depths", "borders", "colour_gaps")
     )
     neighbours = np.concatenate([view.neighbours + start for view, start in zip(views, starts, strict=False)])
     steps = [_join_links(views, links, times, starts, direction) for links, direction in ((before, -1), (after, 1))]
+    affinities = borders * _cohesion(neighbours, colour_gaps, steps)
     first_guess = backgrounds - _START_GAP
     down = np.sum([view.down for view in views], axis=0)
     leans = np.concatenate([_leans(view, down / np.linalg.norm(down)) for view in views])
@@ -84,9 +86,14 @@ def solve_depths(
             Terms(neighbours, np.broadcast_to([1.0, -1.0], neighbours.shape), gaps, surface_weights),
             _own_terms(
                 above_ground,
-                (iteration >= _FREE) * _CONTACT_COUNT * contact_shares * _contact_weights(above_ground, leniency),
+                (iteration >= _ITERATIONS_WITHOUT_CONTACTS)
+                * _CONTACT_COUNT
+                * contact_shares
+                * _contact_weights(above_ground, leniency),
             ),
-            _own_terms(behind, _BEHIND * shares * (behind > 0) * _cauchy(behind / leniency, _BACKGROUND_SPREAD)),
+            _own_terms(
+                behind, _BACKGROUND_COUNT * shares * (behind > 0) * _cauchy(behind / leniency, _BACKGROUND_SPREAD)
+            ),
             _own_terms(depths - first_guess, shares / _START_SPREAD**2),
             *_motion_terms(depths, shares, *steps),
         ]
@@ -100,6 +107,15 @@ def _leans(view: Patches, down: Floats) -> Floats:
     if np.linalg.norm(level_forward) < 0.5:  # From above, nothing looks upright.
         return np.zeros(len(view.rays))
     return np.log((view.rays @ level_forward / (level_forward @ view.forward)).clip(0.3))
+
+
+def _cohesion(neighbours: Indices, colour_gaps: Floats, steps: list[Step]) -> Floats:
+    """Return how surely each two patches that touch are one surface. Two things differ in colour and in motion."""
+    shifts = np.hstack([(step.links.other_rays - step.links.rays) / step.durations[:, None] for step in steps])
+    slips = np.linalg.norm(shifts[neighbours[:, 0]] - shifts[neighbours[:, 1]], axis=1)
+    usual_slip = max(float(np.median(slips)) if len(slips) else 0, _MIN_MOTION_SPREAD)
+    contrast = colour_gaps / _EDGE_CONTRAST * slips / usual_slip
+    return _MIN_COHESION + np.exp(-(contrast**2))
 
 
 def _join_links(
@@ -120,7 +136,7 @@ def _own_terms(residuals: Floats, weights: Floats) -> Terms:
 
 def _contact_weights(residuals: Floats, leniency: float) -> Floats:
     """A foot is often above the ground, and then is nearer than the ground behind it. It is never below."""
-    lifted = _cauchy(residuals, _CONTACT_SPREAD) / (1 + np.abs(residuals) / (_LIFT * _CONTACT_SPREAD))
+    lifted = _cauchy(residuals, _CONTACT_SPREAD) / (1 + np.abs(residuals) / (4 * _CONTACT_SPREAD))
     return np.where(residuals < 0, lifted, _cauchy(residuals / (2 * leniency), _CONTACT_SPREAD))
 
 
@@ -144,7 +160,7 @@ def _motion_terms(depths: Floats, shares: Floats, before: Step, after: Step) -> 
 def _vector_terms(unknowns: list[Indices], slopes: list[Floats], residuals: Floats, weights: Floats) -> Terms:
     """Make three rows of each vector. Their spread is that of the slower patches, as subjects have any speed."""
     lengths = np.linalg.norm(residuals, axis=1)
-    usual = np.quantile(lengths, _Q, weights=weights + 1e-12, method="inverted_cdf")
+    usual = np.quantile(lengths, _USUAL_MOTION_QUANTILE, weights=weights + 1e-12, method="inverted_cdf")
     weights = 3 * weights * _cauchy(lengths, max(float(usual), _MIN_MOTION_SPREAD))
     rows = np.stack(unknowns, axis=1).repeat(3, axis=0)
     return Terms(rows, np.stack(slopes, axis=-1).reshape(rows.shape), residuals.ravel(), weights.repeat(3))

@@ -19,6 +19,7 @@ from torch import Tensor
 from fsm.model.decoders.base import Encoding
 from fsm.model.segmenter import Segmenter, load_segmenter
 from fsm.motion.filters import dilated
+from fsm.motion.masks import clean_masks
 from fsm.motion.plates import MARGIN_LEVEL, fill_plate, fuse_depths
 from fsm.motion.warps import Pinhole
 from fsm.scene.background import Backgrounds
@@ -103,10 +104,9 @@ def _segment(
     references = backgrounds.references(view, among=keyframes)
     inverse_depth = backgrounds.inverse_depth(view, references)
     evidence = backgrounds.evidence(view, references, inverse_depth, limit_area(backgrounds.views.size_hw, MASK_AREA))
-    probabilities = segmenter(evidence[None])[0].sigmoid().cpu()
-    # Doubt would leave a subject half clear, so only the steep part at its edge stays soft.
-    subject, changed = (2.5 * (probabilities - 0.25)).clamp(0, 1)
-    return torch.stack([subject, torch.maximum(subject, changed)]), inverse_depth
+    # The network is small, so its opinion of the mirror image is cheap, and their mean has fewer holes.
+    logits, mirrored = segmenter(torch.stack([evidence, evidence.flip(-1)]))
+    return clean_masks(((logits + mirrored.flip(-1)) / 2).sigmoid().cpu()), inverse_depth
 
 
 def _fused(backgrounds: Backgrounds, view: int, depths: Tensor) -> Tensor:
