@@ -12,11 +12,11 @@ from torch import Tensor
 
 from fsm.motion.filters import continued
 from fsm.motion.ground import find_down, find_soles, surface_normals
+from fsm.motion.least_squares import Indices
 from fsm.motion.subjects import Cutout, Matches
 from fsm.motion.warps import Pinhole
 from vision.geometry.quads import Floats
 
-Indices = NDArray[np.int64]
 _PATCHES = 80  # About this many in a view
 _MIN_PATCH_SIDE = 6
 _MIN_GROUND_COSINE = 0.6  # Between the normal of what can be stood on and the camera's upward axis
@@ -33,9 +33,9 @@ class Patches(NamedTuple):
     rays: Floats  # Through each patch, in the world
     forward: Floats  # The camera's axis
     shares: Floats  # Each patch's part of its subject's area
-    subjects: Indices  # The connected piece of the mask that each patch is in
     background_depths: Floats
     contact_depths: Floats  # Of the ground under a patch that may stand on it, and otherwise NaN
+    contact_shares: Floats  # Each counts for less, the more of them its subject has.
     neighbours: Indices  # Pairs of patches that touch
     borders: Floats  # The length of each pair's border, in sides of a patch
     colour_gaps: Floats
@@ -69,6 +69,8 @@ def cut_patches(cutout: Cutout, background_inverse_depth: Tensor) -> Patches:
     normals = surface_normals(cutout.camera, background_inverse_depth)
     soles = find_soles(solid) & (normals[..., 1] > _MIN_GROUND_COSINE)
     np.fmin.at(contact_depths, labels[soles], np.roll(depths, -1, axis=0)[soles])  # The ground begins below.
+    in_contact = np.isfinite(contact_depths)
+    contact_shares = in_contact / np.sqrt(np.bincount(subjects, in_contact)[subjects].clip(1))
 
     colours = _means(members, pixel_colours)
     neighbours, border_px = _touching(labels)
@@ -85,9 +87,9 @@ def cut_patches(cutout: Cutout, background_inverse_depth: Tensor) -> Patches:
         rays,
         pose[:3, 2],
         shares,
-        subjects,
         background_depths,
         contact_depths,
+        contact_shares,
         neighbours,
         border_px / side,
         colour_gaps,

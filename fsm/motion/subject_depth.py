@@ -9,10 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
-from fsm.motion.patches import Indices, Links, Patches
+from fsm.motion.least_squares import Indices, Terms, cauchy_weights, gauss_newton_step, own_terms
+from fsm.motion.patches import Links, Patches
 from vision.geometry.quads import Floats
 
 _ITERATIONS = 12
@@ -34,15 +33,6 @@ _CONTACT_COUNT = 3.0
 _BACKGROUND_COUNT = 10.0
 
 
-class Terms(NamedTuple):
-    """Rows of a linearised problem. Each has a residual, a weight, and its slopes by a few unknowns."""
-
-    unknowns: Indices
-    slopes: Floats
-    residuals: Floats
-    weights: Floats
-
-
 class Step(NamedTuple):
     """For all patches of a capture, the way to the view before or after."""
 
@@ -51,54 +41,64 @@ class Step(NamedTuple):
     durations: Floats  # In typical frame intervals
 
 
+class Borders(NamedTuple):
+    """All pairs of patches that touch."""
+
+    pairs: Indices
+    lengths: Floats
+    cohesion: Floats  # How surely the two are one surface, from 0 to 1
+    leans: Floats  # What the camera's tilt takes from the first's depth less the second's, on an upright subject
+
+
 def solve_depths(
     views: Sequence[Patches], before: Sequence[Links], after: Sequence[Links], times: Floats
 ) -> list[Floats]:
     """Return the logarithm of each patch's depth. Views are in order of time, and link to their neighbours."""
-    counts = [len(view.shares) for view in views]
-    starts = np.cumsum([0, *counts])
+    starts = np.cumsum([0, *(len(view.shares) for view in views)])
     if not starts[-1]:
         return [np.zeros(0) for _ in views]
-    shares, backgrounds, contacts, borders, colour_gaps = (
+    shares, backgrounds, contacts, contact_shares = (
         np.concatenate([getattr(view, name) for view in views])
-        for name in ("shares", "background_depths", "contact_depths", "borders", "colour_gaps")
+        for name in ("shares", "background_depths", "contact_depths", "contact_shares")
     )
-    neighbours = np.concatenate([view.neighbours + start for view, start in zip(views, starts, strict=False)])
     steps = [_join_links(views, links, times, starts, direction) for links, direction in ((before, -1), (after, 1))]
-    affinities = borders * _cohesion(neighbours, colour_gaps, steps)
+    borders = _join_borders(views, starts, steps)
     first_guess = backgrounds - _START_GAP
-    down = np.sum([view.down for view in views], axis=0)
-    leans = np.concatenate([_leans(view, down / np.linalg.norm(down)) for view in views])
-    owners = np.concatenate(
-        [view.subjects + start for view, start in zip(views, starts + np.arange(len(starts)), strict=False)]
-    )
-    contact_shares = np.isfinite(contacts) / np.bincount(owners, np.isfinite(contacts))[owners].clip(1) ** 0.5
 
     depths = first_guess
     for iteration in range(_ITERATIONS):
-        # At first large residuals are tolerated less, so that every cue has its say before some are dropped as wrong.
+        # The search starts as plain least squares would, so that every cue has its say before any is dropped as wrong.
         leniency = 1 + 8 * 0.6**iteration
-        gaps = (depths + leans)[neighbours] @ [1, -1]
-        surface_weights = affinities * _cauchy(gaps / leniency, _SURFACE_SPREAD)
-        above_ground = np.nan_to_num(depths - contacts)
         behind = depths - backgrounds
+        behind_weights = (
+            _BACKGROUND_COUNT * shares * (behind > 0) * cauchy_weights(behind / leniency, _BACKGROUND_SPREAD)
+        )
         terms = [
-            Terms(neighbours, np.broadcast_to([1.0, -1.0], neighbours.shape), gaps, surface_weights),
-            _own_terms(
-                above_ground,
-                (iteration >= _ITERATIONS_WITHOUT_CONTACTS)
-                * _CONTACT_COUNT
-                * contact_shares
-                * _contact_weights(above_ground, leniency),
-            ),
-            _own_terms(
-                behind, _BACKGROUND_COUNT * shares * (behind > 0) * _cauchy(behind / leniency, _BACKGROUND_SPREAD)
-            ),
-            _own_terms(depths - first_guess, shares / _START_SPREAD**2),
+            own_terms(behind, behind_weights),
+            own_terms(depths - first_guess, shares / _START_SPREAD**2),
+            _border_terms(depths, borders, leniency),
             *_motion_terms(depths, shares, *steps),
         ]
-        depths = depths + _gauss_newton_step(terms, len(depths)).clip(-_MAX_STEP, _MAX_STEP)
+        if iteration >= _ITERATIONS_WITHOUT_CONTACTS:
+            terms.append(_contact_terms(np.nan_to_num(depths - contacts), contact_shares, leniency))
+        depths = depths + gauss_newton_step(terms, len(depths)).clip(-_MAX_STEP, _MAX_STEP)
     return np.split(depths, starts[1:-1])
+
+
+def _join_borders(views: Sequence[Patches], starts: Indices, steps: list[Step]) -> Borders:
+    pairs = np.concatenate([view.neighbours + start for view, start in zip(views, starts, strict=False)])
+    down = np.sum([view.down for view in views], axis=0)
+    leans = np.concatenate([_leans(view, down / np.linalg.norm(down)) for view in views])
+    cohesion = _cohesion(pairs, np.concatenate([view.colour_gaps for view in views]), steps)
+    return Borders(pairs, np.concatenate([view.borders for view in views]), cohesion, leans[pairs] @ [1, -1])
+
+
+def _border_terms(depths: Floats, borders: Borders, leniency: float) -> Terms:
+    """Patches of one surface are at one distance."""
+    slopes = np.broadcast_to([1.0, -1.0], borders.pairs.shape)
+    gaps = depths[borders.pairs] @ [1, -1] + borders.leans
+    weights = (borders.cohesion + _MIN_COHESION) * cauchy_weights(gaps / leniency, _SURFACE_SPREAD)
+    return Terms(borders.pairs, slopes, gaps, borders.lengths * weights)
 
 
 def _leans(view: Patches, down: Floats) -> Floats:
@@ -115,7 +115,7 @@ def _cohesion(neighbours: Indices, colour_gaps: Floats, steps: list[Step]) -> Fl
     slips = np.linalg.norm(shifts[neighbours[:, 0]] - shifts[neighbours[:, 1]], axis=1)
     usual_slip = max(float(np.median(slips)) if len(slips) else 0, _MIN_MOTION_SPREAD)
     contrast = colour_gaps / _EDGE_CONTRAST * slips / usual_slip
-    return _MIN_COHESION + np.exp(-(contrast**2))
+    return np.exp(-(contrast**2))
 
 
 def _join_links(
@@ -130,14 +130,11 @@ def _join_links(
     return Step(joined._replace(patches=patches), (centres[others] - centres)[owners], durations[owners])
 
 
-def _own_terms(residuals: Floats, weights: Floats) -> Terms:
-    return Terms(np.arange(len(residuals))[:, None], np.ones((len(residuals), 1)), residuals, weights)
-
-
-def _contact_weights(residuals: Floats, leniency: float) -> Floats:
+def _contact_terms(residuals: Floats, shares: Floats, leniency: float) -> Terms:
     """A foot is often above the ground, and then is nearer than the ground behind it. It is never below."""
-    lifted = _cauchy(residuals, _CONTACT_SPREAD) / (1 + np.abs(residuals) / (4 * _CONTACT_SPREAD))
-    return np.where(residuals < 0, lifted, _cauchy(residuals / (2 * leniency), _CONTACT_SPREAD))
+    lifted = cauchy_weights(residuals, _CONTACT_SPREAD) / (1 + np.abs(residuals) / (4 * _CONTACT_SPREAD))
+    sunken = cauchy_weights(residuals / (2 * leniency), _CONTACT_SPREAD)
+    return own_terms(residuals, _CONTACT_COUNT * shares * np.where(residuals < 0, lifted, sunken))
 
 
 def _motion_terms(depths: Floats, shares: Floats, before: Step, after: Step) -> Iterator[Terms]:
@@ -161,22 +158,6 @@ def _vector_terms(unknowns: list[Indices], slopes: list[Floats], residuals: Floa
     """Make three rows of each vector. Their spread is that of the slower patches, as subjects have any speed."""
     lengths = np.linalg.norm(residuals, axis=1)
     usual = np.quantile(lengths, _USUAL_MOTION_QUANTILE, weights=weights + 1e-12, method="inverted_cdf")
-    weights = 3 * weights * _cauchy(lengths, max(float(usual), _MIN_MOTION_SPREAD))
+    weights = 3 * weights * cauchy_weights(lengths, max(float(usual), _MIN_MOTION_SPREAD))
     rows = np.stack(unknowns, axis=1).repeat(3, axis=0)
     return Terms(rows, np.stack(slopes, axis=-1).reshape(rows.shape), residuals.ravel(), weights.repeat(3))
-
-
-def _cauchy(residuals: Floats, spread: float) -> Floats:
-    """Return the weights under which least squares minimises the Cauchy loss."""
-    return 2 / (spread**2 + residuals**2)
-
-
-def _gauss_newton_step(terms: list[Terms], size: int) -> Floats:
-    blocks = []
-    for unknowns, slopes, _, _ in terms:
-        row_starts = unknowns.shape[1] * np.arange(len(unknowns) + 1)
-        blocks.append(sparse.csr_array((slopes.ravel(), unknowns.ravel(), row_starts), (len(unknowns), size)))
-    jacobian = sparse.vstack(blocks)
-    weighted = jacobian.T @ sparse.diags_array(np.concatenate([term.weights for term in terms]))
-    gradient = weighted @ np.concatenate([term.residuals for term in terms])
-    return np.asarray(spsolve((weighted @ jacobian).tocsc(), -gradient, permc_spec="MMD_AT_PLUS_A"))

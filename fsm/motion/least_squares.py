@@ -1,0 +1,43 @@
+"""One step of robust, sparse least squares. SciPy's solver takes one loss for all rows, and ours differ by kind."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from vision.geometry.quads import Floats
+
+Indices = NDArray[np.int64]
+
+
+class Terms(NamedTuple):
+    """Rows of a linearised problem. Each has a residual, a weight, and its slopes by a few unknowns."""
+
+    unknowns: Indices
+    slopes: Floats
+    residuals: Floats
+    weights: Floats
+
+
+def own_terms(residuals: Floats, weights: Floats) -> Terms:
+    """Return one row for each unknown, whose residual grows with it alone."""
+    return Terms(np.arange(len(residuals))[:, None], np.ones((len(residuals), 1)), residuals, weights)
+
+
+def cauchy_weights(residuals: Floats, spread: float) -> Floats:
+    """Return the weights under which least squares minimises the Cauchy loss."""
+    return 2 / (spread**2 + residuals**2)
+
+
+def gauss_newton_step(terms: list[Terms], size: int) -> Floats:
+    """Return the change of the `size` unknowns that minimises the weighted squares of the linearised residuals."""
+    blocks = []
+    for unknowns, slopes, _, _ in terms:
+        row_starts = unknowns.shape[1] * np.arange(len(unknowns) + 1)
+        blocks.append(sparse.csr_array((slopes.ravel(), unknowns.ravel(), row_starts), (len(unknowns), size)))
+    jacobian = sparse.vstack(blocks)
+    weighted = jacobian.T @ sparse.diags_array(np.concatenate([term.weights for term in terms]))
+    gradient = weighted @ np.concatenate([term.residuals for term in terms])
+    return np.asarray(spsolve((weighted @ jacobian).tocsc(), -gradient, permc_spec="MMD_AT_PLUS_A"))
