@@ -25,7 +25,7 @@ def build_parser() -> ArgumentParser:
         Command("inspect", "inspect", "summarise a capture and check its poses", _inspect),
         Command("reconstruct", "reconstruct", "encode a capture as a scene", _reconstruct),
         Command("render", "render", "render a video or images of a scene", _render),
-        Command("export", "export", "write a scene's Gaussians as .ply or .splat files", _export),
+        Command("export", "export", "write a scene's Gaussians as .ply, .splat or .gaussians", _export),
         Command("view", "view", "look around a scene in the browser", _view),
         Command("evaluate", "evaluate", "score held-out views, beside copying the nearest input", _evaluate),
         Command("import", "convert", "convert a checkpoint of the authors' FSM or LaCT code", _import),
@@ -78,7 +78,7 @@ def _render(command: ArgumentParser) -> None:
 
 def _export(command: ArgumentParser) -> None:
     command.add_argument("scene", type=user_path, metavar="SCENE", help="a folder that `reconstruct --gaussians` wrote")
-    _add_out(command, "OUT", "FILE.ply, FILE.splat, or a folder for a sequence")
+    _add_out(command, "OUT", "FILE.ply, FILE.splat, a folder for a sequence, or FILE.gaussians for all times")
     times = command.add_mutually_exclusive_group()
     times.add_argument("--time", type=finite_float, metavar="T", help="in the capture's units (its middle view's)")
     _add_count(times, "--frames", "a sequence's length (one for each input time)")
@@ -130,7 +130,9 @@ def _add_out(command: ArgumentParser, metavar: str, description: str) -> None:
 
 
 def _add_renderable(command: ArgumentParser) -> None:
-    command.add_argument("scene", type=user_path, metavar="SCENE", help="a scene's folder, or a .ply or .splat file")
+    command.add_argument(
+        "scene", type=user_path, metavar="SCENE", help="a scene's folder, or a file that `export` wrote"
+    )
     command.add_argument("--background", metavar="COLOUR", help="behind Gaussians, such as white or '#203040'")
 
 

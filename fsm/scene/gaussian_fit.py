@@ -1,9 +1,9 @@
 """Fitting Gaussians to an encoded capture. This chooses the fit that suits it, and hands that images and depths."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,31 +12,39 @@ from torch import Tensor
 
 from fsm.gaussians.fitting.initialization import initialize_gaussians
 from fsm.gaussians.fitting.moving.lone_subject import fit_lone_subject
-from fsm.gaussians.fitting.moving.one_camera import LayeredInputs, Separation, fit_one_camera
+from fsm.gaussians.fitting.moving.one_camera import fit_one_camera
 from fsm.gaussians.fitting.moving.rig import fit_rig
 from fsm.gaussians.fitting.moving.rig_layout import Rig, find_rig
 from fsm.gaussians.fitting.moving.silhouettes import plain_background
+from fsm.gaussians.fitting.moving.subject_targets import LayeredInputs
 from fsm.gaussians.fitting.optimization import TrainingView, gaussian_budget, optimize_gaussians
 from fsm.gaussians.model import GaussianModel
 from fsm.motion.stereo import stereo_depths
+from fsm.motion.subjects import match_subjects, subject_motion
+from fsm.scene.layers import FLOW_AREA, LayeredViews, limit_area
+from fsm.scene.separation import GivenMask, separate_layers
 from fsm.scene.state import SceneState
 from vision.core.console import progress
 from vision.geometry.cameras import limit_long_side, resize_intrinsics
 from vision.geometry.poses import pose_distances
 from vision.geometry.trajectories import interpolate_poses
-from vision.io.pixels import from_pixels
+from vision.io.pixels import from_pixels, resize
 
 _STEPS_PER_PSEUDO_VIEW = 25
 _MAX_PSEUDO_VIEWS = 200
 _NEIGHBOURS = 3  # A pseudo-view lies between an input and one of this many nearest others.
 _STEPS_PER_RIG_TIME = 50  # A fit takes at most one of a rig's times for so many of its steps.
 _STEREO_SIDE = 256
+_MIN_INVERSE_DEPTH = 1e-3
 _BACKGROUND_SHARE = 0.5  # The background of a moving scene gets this share of a still scene's steps and Gaussians.
 
 
 @torch.no_grad()
-def fit_gaussians(state: SceneState, steps: int) -> GaussianModel:
-    """Fit Gaussians to a scene's source views. The same scene always gives the same Gaussians."""
+def fit_gaussians(state: SceneState, steps: int, given_masks: Iterable[GivenMask]) -> GaussianModel:
+    """Fit Gaussians to a scene's source views. The same scene always gives the same Gaussians.
+
+    `given_masks` are the user's masks of what moves, which only the fit of one camera needs.
+    """
     rng = np.random.default_rng(0)
     views = _training_views(state)
     device = state.network.device
@@ -48,7 +56,7 @@ def fit_gaussians(state: SceneState, steps: int) -> GaussianModel:
     rig = find_rig([view.camera for view in views], max(8, steps // _STEPS_PER_RIG_TIME))
     if rig:
         return fit_rig(views, rig, *_rig_depths(state, rig), steps, rng, device)
-    return _fit_layers(state, views, steps, rng)
+    return _fit_layers(separate_layers(state, given_masks), views, steps, rng)
 
 
 def _fit_still(
@@ -62,20 +70,30 @@ def _fit_still(
 
 
 def _fit_layers(state: SceneState, views: list[TrainingView], steps: int, rng: np.random.Generator) -> GaussianModel:
-    """Fit a scene that is not separated into layers, by taking whatever a still fit misses as its subject."""
+    """Fit the background as a still scene whose images are the plates, and then what moves before it."""
+    assert state.layers is not None
+    assert state.stored_views is not None
+    layered = LayeredViews(state.source_views[0], state.layers)
+    world_from_normalized, scale = state.coordinates.world
+    flow_hw = limit_area(state.size_hw, FLOW_AREA)
 
-    @cache
-    def separation(view: int) -> Separation:
-        depth = _input_depth(state, view).to(state.network.device)
-        plate, behind = background.render(views[view].camera)
-        errors = (plate - views[view].image().to(plate)).abs().amax(dim=0, keepdim=True)
-        changed = torch.nn.functional.max_pool2d((errors > 0.1).float(), 3, stride=1, padding=1)[0]
-        return Separation(plate, 0 * changed, changed, depth.minimum(0.95 * behind))
+    def depths(view: int) -> Float[Tensor, "2 height width"]:
+        return scale / resize(layered.inverse_depths(view)[None].clamp(min=_MIN_INVERSE_DEPTH), state.size_hw)[0]
 
-    no_flow = torch.zeros(3, 1, 1, device=state.network.device)
+    def subjects(view: int) -> Float[Tensor, "2 height width"]:
+        return torch.stack([layered.masks(view, state.size_hw)[0], depths(view)[1]])
+
+    def scene_flow(source: int, target: int) -> Float[Tensor, "3 h w"]:
+        first, second = (layered.cutout(view, flow_hw) for view in (source, target))
+        flow = subject_motion(first, second, match_subjects(first, second)[0])
+        return torch.einsum("ij,jhw->ihw", scale * world_from_normalized[:3, :3].to(flow), flow)
+
+    plates = replace(state, dynamic=False, stored_views=state.stored_views._replace(frames=state.layers.plates))
     count = round(_BACKGROUND_SHARE * gaussian_budget(state.size_hw))
-    background = _fit_still(state, partial(_input_depth, state), math.ceil(_BACKGROUND_SHARE * steps), count, rng)
-    return fit_one_camera(LayeredInputs(views, separation, lambda *_: no_flow), background, steps, rng)
+    background = _fit_still(
+        plates, lambda view: depths(view)[0].cpu(), math.ceil(_BACKGROUND_SHARE * steps), count, rng
+    )
+    return fit_one_camera(LayeredInputs(views, subjects, scene_flow), background, steps, rng)
 
 
 def _training_views(state: SceneState) -> list[TrainingView]:

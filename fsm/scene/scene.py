@@ -161,10 +161,10 @@ def build_scene(
 ) -> Scene:
     """Make a scene of `size_hw` from input views. `fsm evaluate` calls this too, and so scores what users get."""
     state, gaussian_model = encode_frames(network, frames, size_hw, dynamic)
-    state = separate_layers(state, fitted_motion_masks(frames, size_hw))
+    masks = fitted_motion_masks(frames, size_hw)
     if gaussians and gaussian_model is None:
-        gaussian_model = fit_gaussians(state, steps)
-    return make_scene(state, gaussian_model)
+        return make_scene(state, fit_gaussians(state, steps, masks))
+    return make_scene(separate_layers(state, masks), gaussian_model)
 
 
 def make_scene(state: SceneState, gaussians: GaussianModel | None) -> Scene:

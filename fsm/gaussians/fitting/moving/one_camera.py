@@ -6,21 +6,19 @@ or something has come in, a new generation takes over.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float
 from torch import Tensor
 
 from fsm.gaussians.fitting.initialization import isotropic_gaussians
 from fsm.gaussians.fitting.moving.assembly import assemble
 from fsm.gaussians.fitting.moving.sets import GaussianSet
-from fsm.gaussians.fitting.moving.subject import Loss, Subject, image_loss
+from fsm.gaussians.fitting.moving.subject import Subject, image_loss
+from fsm.gaussians.fitting.moving.subject_targets import LayeredInputs, SubjectTargets
 from fsm.gaussians.fitting.moving.views import ViewPyramid, look_up
-from fsm.gaussians.fitting.optimization import TrainingView, shuffle_forever
+from fsm.gaussians.fitting.optimization import shuffle_forever
 from fsm.gaussians.model import GaussianModel
 from fsm.gaussians.rasterizer import Raster, rasterize
 from vision.core.console import progress
@@ -33,30 +31,14 @@ _MAX_GAUSSIANS = 20_000  # In one generation.
 _GAUSSIANS_PER_PIXEL = 0.7
 _GAUSSIANS_PER_NODE = 25
 _MIN_PIXELS = 8
-_MAX_ERROR = 0.05  # A generation ends when its RMS error, where anything moves, exceeds this.
+_MAX_ERROR = 0.06  # A generation ends when its RMS error on the subjects exceeds this,
+_MAX_UNEXPLAINED = 0.6  # or when it leaves more than this share of the background's squared error.
+_SMOOTHNESS = 2e-3  # One view lets nodes jitter.
 _STEPS_PER_KNOT = 10  # A fit has at most one knot for so many of its steps.
 _TRACKING_STEPS = (10, 30)  # The fewest and most for each knot.
-_SUBJECT_SHARE = 1.0  # The steps of each stage, as fractions of the fit's steps.
-_JOINT_SHARE = 0.3
-_MASK_WEIGHT = 0.1
-_DEPTH_WEIGHT = 0.3
-
-
-class Separation(NamedTuple):
-    """One view in two layers. Its maps have the size of the view's image, and depths are in the user's units."""
-
-    plate: Float[Tensor, "3 height width"]  # The background, without what moves.
-    solid: Float[Tensor, "height width"]  # The opacity of the subjects.
-    changed: Float[Tensor, "height width"]  # The same, but it also covers their shadows.
-    depth: Float[Tensor, "height width"]  # That of whatever has changed.
-
-
-class LayeredInputs(NamedTuple):
-    """The input views with their layers. `scene_flow(a, b)` is how far each pixel of view a moves by view b."""
-
-    views: Sequence[TrainingView]
-    separation: Callable[[int], Separation]
-    scene_flow: Callable[[int, int], Float[Tensor, "3 h w"]]
+_SUBJECT_SHARE = 0.5  # The steps of each stage, as fractions of the fit's steps.
+_JOINT_SHARE = 0.8
+_RATE = 0.6  # A factor of all learning rates.
 
 
 def fit_one_camera(
@@ -68,19 +50,21 @@ def fit_one_camera(
     for view, time in enumerate(views.times):
         by_time[time].append(view)
     times = evenly_spaced(sorted(by_time), max(2, steps // _STEPS_PER_KNOT))
-    tracker = _Tracker(inputs, views, [by_time[time][0] for time in times], steps)
-    generations = tracker.generations()
+    targets = SubjectTargets(inputs, views, background.parameters)
+    generations = _Tracker(inputs, views, targets, [by_time[time][0] for time in times], steps).generations()
 
     work = [(subject, knot, view) for subject, shown in generations for knot in shown for view in by_time[times[knot]]]
     still = GaussianSet(background.parameters)
     if work:
         stream = shuffle_forever(work, rng)
-        for done in progress(np.linspace(0, 1, round(_SUBJECT_SHARE * steps)).tolist(), "Fitting what moves"):
+        for _ in progress(range(round(_SUBJECT_SHARE * steps)), "Fitting what moves"):
             subject, knot, view = next(stream)
-            subject.step(knot, views.pinhole(view), tracker.loss(view), lr_factor=0.6 * 0.3**done)
+            subject.step(knot, views.pinhole(view), targets.loss(view), _RATE)
         for done in progress(np.linspace(0, 1, round(_JOINT_SHARE * steps)).tolist(), "Fitting both layers"):
             subject, knot, view = next(stream)
-            subject.step(knot, views.pinhole(view), partial(_whole_loss, views.image(view)), 0.2 * 0.2**done, still)
+            subject.step(
+                knot, views.pinhole(view), partial(_whole_loss, views.image(view)), _RATE * 0.1 ** (done**2), still
+            )
     return assemble(still, [subject.animation(shown) for subject, shown in generations], times, views.placement)
 
 
@@ -91,9 +75,12 @@ def _whole_loss(target: Tensor, raster: Raster) -> Tensor:
 class _Tracker:
     """Seeds subjects, and follows them from knot to knot. Each knot has one of the input views."""
 
-    def __init__(self, inputs: LayeredInputs, views: ViewPyramid, knot_views: list[int], steps: int) -> None:
+    def __init__(
+        self, inputs: LayeredInputs, views: ViewPyramid, targets: SubjectTargets, knot_views: list[int], steps: int
+    ) -> None:
         self._inputs = inputs
         self._views = views
+        self._targets = targets
         self._knot_views = knot_views
         self._steps = int(np.clip(steps // len(knot_views), *_TRACKING_STEPS))
 
@@ -105,7 +92,7 @@ class _Tracker:
             if generations and generations[-1][1].stop == knot:
                 subject, shown = generations[-1]
                 self._follow(subject, knot - 1, knot)
-                if len(shown) < knot_count / _MAX_GENERATIONS or self._error(subject, knot) < _MAX_ERROR:
+                if len(shown) < knot_count / _MAX_GENERATIONS or self._matches(subject, knot):
                     generations[-1] = subject, range(shown.start, knot + 1)
                     continue
             newborn = self._seed(knot)
@@ -115,23 +102,10 @@ class _Tracker:
                     self._follow(newborn, knot, knot - 1)
         return generations
 
-    def loss(self, view: int) -> Loss:
-        """Return the loss of a render of the subject alone: over the view's plate, within its masks, at its depth."""
-        plate, solid, changed, depth = self._inputs.separation(view)
-        target = self._views.image(view)
-        local_depth = depth / self._views.placement.unit
-
-        def loss(raster: Raster) -> Tensor:
-            outline = (raster.alpha - raster.alpha.detach().clamp(solid, changed)).square().mean()
-            depth_errors = changed * (raster.depth / local_depth - raster.alpha).abs()
-            return image_loss(raster.over(plate), target) + _MASK_WEIGHT * outline + _DEPTH_WEIGHT * depth_errors.mean()
-
-        return loss
-
     def _seed(self, knot: int) -> Subject | None:
         """Return Gaussians on the pixels of a knot's view that have changed, or None if hardly any have."""
         view = self._knot_views[knot]
-        _, solid, changed, depth = self._inputs.separation(view)
+        _, solid, changed, depth = self._targets[view]
         pixels = (changed.flatten() > 0.3).nonzero()[:, 0].cpu()
         if len(pixels) < _MIN_PIXELS:
             return None
@@ -141,16 +115,16 @@ class _Tracker:
         rays = back_project(
             pixel_grid(camera.size_hw, camera.centre)[pixels], camera.world_from_camera, camera.intrinsics_px
         )
-        depths = depth.cpu().flatten()[pixels] / self._views.placement.unit
+        depths = depth.cpu().flatten()[pixels]
         colours = self._views.image(view).cpu().flatten(1).T[pixels]
         gaussians = isotropic_gaussians(
             camera.centre + depths[:, None] * rays, depths / camera.intrinsics_px[0], colours, 1
         )
         gaussians.opacity_logits.add_(2 * solid.cpu().flatten()[pixels])
-        subject = Subject(gaussians.to(self._views.device), max(2, count // _GAUSSIANS_PER_NODE), knot)
-        loss = self.loss(view)
+        subject = Subject(gaussians.to(self._views.device), max(2, count // _GAUSSIANS_PER_NODE), knot, _SMOOTHNESS)
+        loss = self._targets.loss(view)
         for _ in range(self._steps):
-            subject.step(knot, camera, loss, lr_factor=0.6)
+            subject.step(knot, camera, loss, _RATE)
         return subject
 
     def _follow(self, subject: Subject, last: int, knot: int) -> None:
@@ -160,15 +134,19 @@ class _Tracker:
         positions = subject.paths.graph.nodes + subject.paths.translations[last].detach()
         shifts, _, inside = look_up(flow / self._views.placement.unit, positions, self._views.pinhole(source))
         subject.paths.extend(knot, last, (inside * shifts).T)
-        loss = self.loss(view)
+        loss = self._targets.loss(view)
         for step in range(self._steps):
             subject.step_pose(knot, self._views.pinhole(view), loss, lr_factor=2 * 0.2 ** (step / self._steps))
 
-    def _error(self, subject: Subject, knot: int) -> float:
+    def _matches(self, subject: Subject, knot: int) -> bool:
+        """Tell whether a subject that was tracked to a knot still looks like what is there."""
         view = self._knot_views[knot]
-        plate, solid, _, _ = self._inputs.separation(view)
+        backdrop, solid, changed, _ = self._targets[view]
         camera = self._views.pinhole(view)
         raster = rasterize(subject.posed(knot).activate(0, camera.centre), camera)
-        errors = (raster.over(plate) - self._views.image(view)).square().mean(dim=0)
-        region = torch.maximum(solid, raster.alpha)
-        return float(((region * errors).sum() / region.sum().clamp(min=1)).sqrt())
+        image = self._views.image(view)
+        errors = (raster.over(backdrop) - image).square().mean(dim=0)
+        backdrop_errors = (backdrop - image).square().mean(dim=0)
+        region = torch.maximum(changed, raster.alpha)
+        is_close = (solid * errors).sum() <= _MAX_ERROR**2 * solid.sum()
+        return bool(is_close and (region * errors).sum() < _MAX_UNEXPLAINED * (region * backdrop_errors).sum())

@@ -31,6 +31,7 @@ _STILL_DENSITY = 0.6
 _MOVING_DENSITY = 0.2
 _COUNTED_PIXELS = (40_000, 250_000)  # Images that are smaller or larger get as many Gaussians as these.
 _NODES = 600
+_SMOOTHNESS = 1e-4
 _MIN_MOVING = 8  # Fewer Gaussians than this are no subject.
 _CANONICAL_SHARE = 0.35  # The steps of each stage, as fractions of the fit's steps.
 _TRACKING_SHARE = 0.05  # For each time.
@@ -70,7 +71,7 @@ def fit_rig(
     may_rest, may_move = find_moving(still.detached(), views.pyramid, rig, views.coarse)
     if may_move.sum() < _MIN_MOVING:  # A few Gaussians stand in for the subject, and find no reason to move.
         may_move[:_MIN_MOVING] = True
-    subject = Subject(still.detached()[may_move], _NODES, rig.canonical)
+    subject = Subject(still.detached()[may_move], _NODES, rig.canonical, _SMOOTHNESS)
     if may_rest.any():
         still.keep(may_rest.nonzero()[:, 0])
     track(subject, views, Backdrops(still, views), round(_TRACKING_SHARE * steps), rng)

@@ -17,7 +17,6 @@ from fsm.gaussians.rasterizer import Gaussians, Pinhole, Raster, rasterize
 Loss = Callable[[Raster], Tensor]
 _HUBER_BETA = 0.02
 _RIGIDITY = 2e-3
-_SMOOTHNESS = 1e-4
 _MOVING_MEANS_RATE = 0.3  # Factors of the learning rate of the means, which start near the true surface.
 _STILL_MEANS_RATE = 0.2
 
@@ -33,9 +32,13 @@ def opaque_loss(raster: Raster, target: Tensor, generator: torch.Generator) -> T
 
 
 class Subject:
-    """Whatever moves. It starts with a single knot, at which it is in its canonical pose."""
+    """Whatever moves. It starts with a single knot, at which it is in its canonical pose.
 
-    def __init__(self, gaussians: GaussianParameters, node_count: int, knot: int) -> None:
+    `smoothness` weighs the accelerations of its nodes against the images.
+    """
+
+    def __init__(self, gaussians: GaussianParameters, node_count: int, knot: int, smoothness: float) -> None:
+        self._smoothness = smoothness
         graph = NodeGraph.covering(gaussians, node_count)
         self.gaussians = SkinnedSet(gaussians, *graph.bind(gaussians.means))
         self.paths = Trajectories(graph, knot)
@@ -85,4 +88,5 @@ class Subject:
         return Animation(self.gaussians, self.paths.graph.nodes, poses, shown)
 
     def _priors(self, knot: int, transforms: Tensor) -> Tensor:
-        return _RIGIDITY * self.paths.graph.rigidity_loss(transforms) + _SMOOTHNESS * self.paths.smoothness_loss(knot)
+        rigidity_loss = self.paths.graph.rigidity_loss(transforms)
+        return _RIGIDITY * rigidity_loss + self._smoothness * self.paths.smoothness_loss(knot)

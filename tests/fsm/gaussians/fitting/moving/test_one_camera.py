@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from fsm.gaussians.fitting.moving.one_camera import LayeredInputs, Separation, fit_one_camera
+from fsm.gaussians.fitting.moving.one_camera import fit_one_camera
+from fsm.gaussians.fitting.moving.subject_targets import LayeredInputs
 from fsm.gaussians.model import GaussianModel, Placement
 from tests.fsm.gaussians.toy_world import ball, ball_error, camera, render, training_view, wall
 
@@ -14,10 +15,9 @@ CAMERAS = [camera([time - 0.5, 0, -3], time) for time in (0, 0.5, 1)]
 
 
 def fit(balls):
-    def separation(view):
+    def subjects(view):
         alone, depth = render(CAMERAS[view], replace(balls[view], harmonics=0 * balls[view].harmonics))
-        alpha = 2 * alone[0]
-        return Separation(render(CAMERAS[view], wall())[0], alpha, alpha, depth.clamp(max=4))
+        return torch.stack([2 * alone[0], depth.clamp(max=4)])
 
     def scene_flow(source, target):
         return torch.tensor([FLIGHT / 2 * (target - source), 0, 0]).view(3, 1, 1)
@@ -26,7 +26,7 @@ def fit(balls):
     still = wall()
     still = replace(still, harmonics=torch.nn.functional.pad(still.harmonics, (0, 0, 0, 3)))
     background = GaussianModel(still, Placement((0, 0, 0), 1, 0.1))
-    return fit_one_camera(LayeredInputs(views, separation, scene_flow), background, 30, np.random.default_rng(0))
+    return fit_one_camera(LayeredInputs(views, subjects, scene_flow), background, 30, np.random.default_rng(0))
 
 
 def test_a_subject_that_can_be_tracked_persists_and_is_solid_between_times():
