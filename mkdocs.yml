@@ -64,6 +64,7 @@ nav:
       - Novel views:
           - methods/fsm.md
           - methods/guided-decoder.md
+          - methods/two-layers.md
           - methods/gaussians.md
       - Heart rate:
           - methods/canonicalphys.md

@@ -112,7 +112,8 @@ class World:
 
     def shapes_clear_of(self, points: Floats, margin: float) -> list[Shape]:
         """Return any room, and the shapes whose boxes stay `margin` away from all `points` as they travel."""
-        shapes, rotations = (records[: len(self.shapes)] for records in self._records)
+        shapes, rotations = self._records
+        shapes, rotations = shapes[: len(self.shapes)], rotations[: len(self.shapes)]
         local_points = np.einsum("sji,spj->spi", rotations, points - shapes["centre"][:, None])
         outside = np.maximum(np.abs(local_points) - shapes["half_size"][:, None], 0)
         gaps = np.linalg.norm(outside, axis=-1).min(axis=1) - np.linalg.norm(shapes["velocity"], axis=-1) / 2
@@ -156,7 +157,7 @@ class World:
     def _moving(self) -> Array:
         """Whether each of `_all_shapes` moves."""
         shapes, _ = self._records
-        moving: Array = np.hstack([shapes["velocity"], shapes["sway"], shapes["spin"]]).any(axis=1)
+        moving = np.asarray(np.hstack([shapes["velocity"], shapes["sway"], shapes["spin"]]).any(axis=1))
         moving[len(self.shapes) :] = True
         return moving
 

@@ -33,4 +33,4 @@ def _false_holes(solid: NDArray[np.bool_], changed: NDArray[np.float32]) -> NDAr
     false: NDArray[np.bool_] = (areas < _MAX_HOLE * solid.sum()) | (
         np.bincount(gaps.ravel(), changed.ravel()) > 0.6 * areas
     )
-    return false[gaps] & (gaps > 0)
+    return np.asarray(false[gaps] & (gaps > 0))

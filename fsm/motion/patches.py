@@ -19,6 +19,7 @@ from vision.geometry.quads import Floats
 
 _PATCHES = 80  # About this many in a view
 _MIN_PATCH_SIDE = 6
+_REACH_PX = 2
 _MIN_GROUND_COSINE = 0.6  # Between the normal of what can be stood on and the camera's upward axis
 _COLOUR_TOLERANCE = 0.1  # This difference in colour keeps a pixel from a patch as much as one side's distance.
 _MIN_SUBJECT_PX = 150  # A smaller piece of a mask counts for less.
@@ -73,11 +74,13 @@ def cut_patches(cutout: Cutout, background_inverse_depth: Tensor) -> Patches:
     contact_shares = in_contact / np.sqrt(np.bincount(subjects, in_contact)[subjects].clip(1))
 
     colours = _means(members, pixel_colours)
-    neighbours, border_px = _touching(labels)
+    # A mask may be broken at a thin wrist or ankle, so patches also touch across a small gap.
+    reached = continued(torch.from_numpy(labels), torch.from_numpy(solid)).numpy()
+    neighbours, border_px = _touching(np.where(ndimage.binary_dilation(solid, iterations=_REACH_PX), reached, -1))
     colour_gaps = np.abs(colours[neighbours[:, 0]] - colours[neighbours[:, 1]]).mean(axis=1)
     pose = cutout.camera.world_from_camera.double().cpu().numpy()
     down = pose[:3, :3] @ find_down(normals)
-    centres_px = _means(members, np.stack([columns, rows], axis=1) + 0.5)
+    centres_px = _means(members, np.stack([columns, rows], axis=1).astype(float) + 0.5)
     rays = cutout.camera.rays(cutout.alpha.new_tensor(centres_px)).double().cpu().numpy()
     background_depths = np.bincount(members, depths[solid]) / areas
     return Patches(
@@ -111,8 +114,10 @@ def link_patches(patches: Patches, camera: Pinhole, other: Patches, other_camera
     columns, rows = other_px.long().cpu().numpy().clip(0, np.subtract(camera.size_hw[::-1], 1)).T
     other_labels = torch.from_numpy(other.labels)
     landed = continued(other_labels, other_labels >= 0).numpy()[rows, columns].astype(np.int64)
-    rays = (view.rays(points).double().cpu().numpy() for view, points in ((camera, own_px), (other_camera, other_px)))
-    return Links(landed, *rays, confidences=totals / np.bincount(members) * (landed >= 0))
+    rays, other_rays = (
+        view.rays(points).double().cpu().numpy() for view, points in ((camera, own_px), (other_camera, other_px))
+    )
+    return Links(landed, rays, other_rays, confidences=totals / np.bincount(members) * (landed >= 0))
 
 
 def unlinked(patches: Patches) -> Links:

@@ -61,4 +61,5 @@ def cast_shade(
     visible = 1 - dilated(subject, 1)
     lit, unlit = spread(torch.cat([image, plate]), visible, sigma_px=0.7).split(3)
     region = blurred(dilated(changed, 1)[None], 1)
-    return 1 + region * (((lit + _BLACK_LEVEL) / (unlit + _BLACK_LEVEL)).clamp(0, _MAX_SHADE) - 1)
+    ratios: Tensor = (lit + _BLACK_LEVEL) / (unlit + _BLACK_LEVEL)
+    return 1 + region * (ratios.clamp(0, _MAX_SHADE) - 1)

@@ -106,7 +106,8 @@ def _leans(view: Patches, down: Floats) -> Floats:
     level_forward = view.forward - (view.forward @ down) * down
     if np.linalg.norm(level_forward) < 0.5:  # From above, nothing looks upright.
         return np.zeros(len(view.rays))
-    return np.log((view.rays @ level_forward / (level_forward @ view.forward)).clip(0.3))
+    ratios: Floats = view.rays @ level_forward / (level_forward @ view.forward)
+    return np.log(ratios.clip(0.3))
 
 
 def _cohesion(neighbours: Indices, colour_gaps: Floats, steps: list[Step]) -> Floats:
@@ -114,7 +115,7 @@ def _cohesion(neighbours: Indices, colour_gaps: Floats, steps: list[Step]) -> Fl
     shifts = np.hstack([(step.links.other_rays - step.links.rays) / step.durations[:, None] for step in steps])
     slips = np.linalg.norm(shifts[neighbours[:, 0]] - shifts[neighbours[:, 1]], axis=1)
     usual_slip = max(float(np.median(slips)) if len(slips) else 0, _MIN_MOTION_SPREAD)
-    contrast = colour_gaps / _EDGE_CONTRAST * slips / usual_slip
+    contrast: Floats = colour_gaps / _EDGE_CONTRAST * slips / usual_slip
     return np.exp(-(contrast**2))
 
 

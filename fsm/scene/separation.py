@@ -84,7 +84,7 @@ def _find_masks(
     @cache
     def rough_mask(view: int) -> Tensor:
         mask = given_mask(view) if view in given else segment(first_pass, view)[0][1]
-        return _grown(resize(mask[None, None], limit_area(mask.shape, MASK_AREA // 2))[0, 0]).bool()
+        return _grown(resize(mask[None, None], limit_area(first_pass.views.size_hw, MASK_AREA // 2))[0, 0]).bool()
 
     second_pass = replace(first_pass, moving=lambda view: rough_mask(view).float())
     for view in new:
