@@ -11,7 +11,7 @@ from fsm.motion.subjects import Cutout
 
 Picture = Float[Tensor, "5 height width"]
 _HIDDEN_RATIOS = (1.15, 1.35)  # A subject this many times as far as the still layer goes from shown to hidden.
-_AGREEMENT = 0.04  # Pictures that differ by this much would start to show as a double image.
+_AGREEMENT = 0.08  # Pictures that differ by this much would start to show as a double image.
 _HANDOVER = 0.55  # Past the middle, so that a target halfway between two times shows one of them and not both.
 
 
@@ -26,7 +26,9 @@ def over(cutout: Cutout, still: Picture) -> Picture:
 
 def cross_fade(earlier: Picture, later: Picture, fraction: float) -> Picture:
     """Blend two pictures of one time where they agree. Where they do not, take the nearer one in time."""
-    difference = blurred((earlier[:3] - later[:3]).abs().mean(dim=0, keepdim=True), max(earlier.shape) / 100)
-    disagreement = difference.square() / (difference.square() + _AGREEMENT**2)
+    # Blurring first lets edges that are only a pixel apart agree, as their blend is just a little softer.
+    sigma_px = max(earlier.shape) / 100
+    difference = blurred(blurred(earlier[:3] - later[:3], sigma_px).abs().mean(dim=0, keepdim=True), sigma_px)
+    disagreement = difference**4 / (difference**4 + _AGREEMENT**4)
     handed_over = 1 / (1 + math.exp(-60 * (fraction - _HANDOVER)))
     return earlier.lerp(later, fraction + disagreement * (handed_over - fraction))

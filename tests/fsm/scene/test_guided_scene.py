@@ -13,6 +13,7 @@ from fsm.evaluation.baselines import copy_nearest, plane_sweep
 from fsm.generated.scenes import sample_scene
 from fsm.model.weights import SHIPPED_WEIGHTS
 from fsm.scene import frame_store
+from fsm.scene.files import SCENE_FILE, SCENE_FORMAT
 from tests import captures
 from tests.captures import Truth
 from tests.fsm.scene.test_scene import camera, part
@@ -139,7 +140,8 @@ def test_a_scene_folder_moves_and_grows(truth, guided_weights, tmp_path):
     scene.save(tmp_path / "scene")
     shutil.rmtree(tmp_path / "capture")
     moved = (tmp_path / "scene").rename(tmp_path / "moved")
-    assert len(list(moved.iterdir())) == 4
+    named = {SCENE_FORMAT.metadata(moved / SCENE_FILE)[key] for key in ("frames", "plates", "masks")}
+    assert {file.name for file in moved.iterdir()} == {SCENE_FILE, *named}
     assert np.array_equal(fsm.Scene.load(moved).render(last).image, scene.render(last).image)
     assert psnr(scene.render(last).image, truth.images[7]) > before + 5
 

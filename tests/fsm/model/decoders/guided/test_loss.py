@@ -34,7 +34,7 @@ def test_the_depth_loss_counts_only_known_depths(known_rows):
     # from the second to the third. The fine samples miss it by 0.1 and 0.3, which is 1 and 3 pixels.
     coarse = -(0.7 * math.log(0.2) + 0.3 * math.log(0.3))
     fine = 0.75 * math.log(2) + 0.25 * math.log(4)
-    readout = abs(0.25 - 0.45 * known_rows / 4)  # Unknown pixels enter the cell's mean disparity as 0.
+    readout = 0.45 - 0.25
     inverse_depths = torch.zeros(1, 4, 4)
     inverse_depths[:, :known_rows] = 1.9
     expected = known_rows / 4 * (0.3 * coarse + 0.3 * fine + 0.5 * readout)
