@@ -60,7 +60,8 @@ class CoarseSweep(nn.Module):
             readout.features[:, 0, ..., None],
         )
         volume = torch.cat([cost_volume - 0.5, torch.stack(context).movedim(0, -1).contiguous()], dim=-1)
-        with use_onednn(volume):
+        # On a CPU, oneDNN's 3-D convolution in bfloat16 can give small volumes a gradient that is not finite.
+        with use_onednn(volume), torch.autocast("cpu", enabled=False):
             hidden = self.unet(F.relu(self.embed(volume)).movedim(-1, 1))
         correction = self.to_logit(hidden.movedim(1, -1))[..., 0].float()
 
