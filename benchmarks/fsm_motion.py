@@ -28,11 +28,10 @@ def main() -> None:
         beside = two.camera_path("bullet-time", frames=1, time=two.time_range[0])[0]
         cameras = [replace(beside, time=time) for time in np.linspace(*two.time_range, FRAMES)]
         jobs = {"static": lambda: list(map(one.render, cameras)), "dynamic": lambda: list(map(two.render, cameras))}
-        for kind, seconds in median_seconds(dict(jobs), repeats=3).items():
+        for kind, seconds in median_seconds(dict(jobs), repeats=2).items():
             cost = costs[kind]
-            print(
-                f"{kind}: reconstruct {cost.seconds:.1f} s, {cost.peak_megabytes:.0f} MB; {seconds / FRAMES:.2f} s a frame"
-            )
+            reconstruct = f"{cost.seconds:.1f} s and {cost.peak_megabytes:.0f} MB"
+            print(f"{kind}: reconstruct {reconstruct}, render {seconds / FRAMES:.2f} s a frame")
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ def _leans(view: Patches, down: Floats) -> Floats:
     if np.linalg.norm(level_forward) < 0.5:  # From above, nothing looks upright.
         return np.zeros(len(view.rays))
     ratios: Floats = view.rays @ level_forward / (level_forward @ view.forward)
-    return np.log(ratios.clip(0.3))
+    return np.asarray(np.log(ratios.clip(0.3)))
 
 
 def _cohesion(neighbours: Indices, colour_gaps: Floats, steps: list[Step]) -> Floats:

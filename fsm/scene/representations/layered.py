@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 from fsm.model.decoders.base import Encoding
 from fsm.model.decoders.source_views import SourceViews, to_float64
 from fsm.model.views import Cameras, Size
-from fsm.motion.compositing import cross_fade, over
+from fsm.motion.compositing import beyond_frame, cross_fade, over, touches_frame
 from fsm.motion.filters import blurred, dilated
 from fsm.motion.mesh import draw_cutout
 from fsm.motion.plates import cast_shade
@@ -28,6 +29,8 @@ _SAME_TIME = 1e-3  # As a fraction of the gap between two moments
 _MASK_VIEWS = 3
 _SNAP_POWER = 16
 _FALLBACK_RAD = (0.7, 1.0)  # Over these angles from its one view, a subject gives way to a sweep of all times.
+_MAX_JUMP_RAD = 0.5  # If a camera usually moves more between times, no subject can be followed, and depths are guesses.
+_GUESSED_FALLBACK_RAD = (0.05, 0.15)
 
 
 class LayeredRepresentation(MemoryRepresentation):
@@ -39,7 +42,7 @@ class LayeredRepresentation(MemoryRepresentation):
         target = Pinhole(cameras.world_from_camera[0], cameras.intrinsics_px[0], camera.size_hw)
         moments, fraction = self._bracket(float(cameras.times[0]))
         angle = np.interp(fraction, [0, 1], [self._viewing_angle(moments[end], target) for end in (0, -1)])
-        fallback_weight = float(np.interp(angle, _FALLBACK_RAD, [0, 1]))
+        fallback_weight = float(np.interp(angle, self._fallback_rad, [0, 1]))
         picture = self._two_layers(cameras, target, moments, fraction) if fallback_weight < 1 else None
         if fallback_weight:
             swept = self._sweep(self._layered.views, cameras, camera.size_hw)
@@ -56,6 +59,9 @@ class LayeredRepresentation(MemoryRepresentation):
         shades = [self._shade(moment, target, still[3]) for moment in moments]
         still[:3] *= shades[0].lerp(shades[-1], fraction)
         cutouts = [self._subjects(moment, cameras, target) for moment in moments]
+        nearer = round(fraction)
+        if not moments[nearer].stereo:
+            still = self._with_cut_off_parts(still, cutouts[nearer], moments[nearer].time, target)
         if len(moments) == 1:
             return over(draw_cutout(cutouts[0], target), still)
         if any(moment.stereo for moment in moments):
@@ -65,6 +71,14 @@ class LayeredRepresentation(MemoryRepresentation):
         earlier = draw_cutout(cutouts[0], target, fraction * forward)
         later = draw_cutout(cutouts[1], target, (1 - fraction) * backward)
         return cross_fade(over(earlier, still), over(later, still), fraction)
+
+    def _with_cut_off_parts(self, still: Tensor, cutout: Cutout, time: float, target: Pinhole) -> Tensor:
+        """Borrow what the frame cuts off a subject, such as its head, from the view that is most like the target."""
+        views = self._layered.views
+        donor = int(views.select(to_float64(target.world_from_camera), time, 1).indices[0])
+        if not touches_frame(cutout) or float(views.cameras.times[donor]) == time:
+            return still
+        return over(beyond_frame(draw_cutout(self._layered.cutout(donor, views.size_hw), target), cutout), still)
 
     def _subjects(self, moment: Moment, cameras: Cameras, target: Pinhole) -> Cutout:
         """Return the subjects of a moment: those of its one view, or those of a rig as the target sees them."""
@@ -125,6 +139,12 @@ class LayeredRepresentation(MemoryRepresentation):
     @cached_property
     def _moments(self) -> list[Moment]:
         return group_moments(self._layered.views)
+
+    @cached_property
+    def _fallback_rad(self) -> tuple[float, float]:
+        views = [moment.views[0] for moment in self._moments]
+        jumps = [self._layered.views.separations(view)[0][after] for view, after in pairwise(views)]
+        return _GUESSED_FALLBACK_RAD if np.median(jumps) > _MAX_JUMP_RAD else _FALLBACK_RAD
 
     @cached_property
     def _plates(self) -> SourceViews:
