@@ -8,7 +8,7 @@ import yaml
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from tests.stored import RESULTS, VERSIONS, unpacked
+from tests.stored import FIRST_VERSIONS, RESULTS, VERSIONS, unpacked
 from vision import InputError
 from vision.fit import main
 from vision.training import launch
@@ -18,8 +18,10 @@ from vision.training.tasks import TASKS
 pytestmark = pytest.mark.usefixtures("own_cache")
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("name", RESULTS)
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [(name, version) for name in RESULTS for version in VERSIONS if version >= FIRST_VERSIONS.get(name, 1)],
+)
 def test_a_stored_file_gives_what_it_gave(name, version, tmp_path):
     wanted = load_file(unpacked(version, tmp_path) / "results.safetensors")[name]
     assert wanted.std() > 0.02

@@ -80,13 +80,17 @@ def _search(first: Tensor, second: Tensor) -> Float[Tensor, "height width 2"]:
     first, second = resize(torch.stack([_on_backdrop(first), _on_backdrop(second)]), small_hw)
     alpha = first[3] / _OUTLINE_WEIGHT
     shifted = F.pad(second, [_SEARCH_RADIUS] * 4, mode="replicate").unfold(1, small_hw[0], 1).unfold(2, small_hw[1], 1)
-    errors = sum((shifted[channel] - first[channel]).abs() for channel in range(4)) * dilated(alpha, 1)
+    errors = first.new_zeros(shifted.shape[1:])
+    for channel in range(4):
+        errors += (shifted[channel] - first[channel]).abs_()
+    errors *= dilated(alpha, 1)
     steps = torch.arange(-_SEARCH_RADIUS, _SEARCH_RADIUS + 1, device=first.device).float()
     shifts = torch.cartesian_prod(steps, steps).flip(1)
     costs = _SHIFT_COST * shifts.norm(dim=1)[:, None, None]
     for sigma_px, weight in _WINDOWS:
         rows, columns = (_window_matrix(side, sigma_px, first) for side in small_hw)
-        costs = costs + weight * (rows @ errors.flatten(0, 1) @ columns) / (rows @ alpha @ columns + 1e-6)
+        sums = torch.matmul(rows.expand(len(shifts), -1, -1), errors.flatten(0, 1) @ columns)
+        costs = sums.mul_(weight / (rows @ alpha @ columns + 1e-6)).add_(costs)
     offsets = spread(shifts[costs.min(dim=0).indices].movedim(-1, 0), alpha, sigma_px=1)
     scale = offsets.new_tensor([size_hw[1] / small_hw[1], size_hw[0] / small_hw[0]])
     return resize(offsets[None], size_hw)[0].movedim(0, -1) * scale

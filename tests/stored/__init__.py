@@ -10,6 +10,7 @@ import torch
 
 import distill
 import fsm
+from fsm.commands.renderables import open_renderable
 from fsm.scene.splat_file import SplatFile
 from rppg.model.weights import load_network
 
@@ -51,5 +52,7 @@ RESULTS = {
     "scene with gaussians": lambda folder: _render(fsm.Scene.load(folder / "gaussians", device="cpu")),
     "open stream": _continued,
     "ply": lambda folder: _render(SplatFile(folder / "scene.ply", torch.device("cpu"))),
+    "moving gaussians": lambda folder: _render(open_renderable(folder / "scene.gaussians", "cpu")),
 }
 """What each file gives. The archive holds these as they were when it was written."""
+FIRST_VERSIONS = {"moving gaussians": 2}  # The archives before these do not have the file.

@@ -7,7 +7,9 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
 import fsm
@@ -41,10 +43,14 @@ def write_scenes():
         weights.data = weights.data.flatten()[torch.arange(weights.numel()) % 61].view_as(weights)
     save_weights(guided, Path("guided.safetensors"))
     save_weights(tiny_network(causal=True, chunk_views=3), Path("causal.safetensors"))
-    fsm.reconstruct("capture", weights="guided.safetensors").save("scene")
+    Path("masks").mkdir()  # So that the layers have a subject, whatever the segmenter finds at this size
+    for name in truth.names:
+        Image.fromarray(np.pad(np.ones((6, 6), bool), 5)).save(Path("masks", name))
+    fsm.reconstruct("capture", weights="guided.safetensors", motion_masks="masks").save("scene")
+    shutil.rmtree("masks")
     scene = fsm.reconstruct("capture", weights="guided.safetensors", gaussians=True, steps=30)
     scene.save("gaussians")
-    for name in ("scene.ply", "scene.splat"):
+    for name in ("scene.ply", "scene.splat", "scene.gaussians"):
         scene.export(name)
     first = captures.manifest(captures.Truth(truth.images[:4], truth.poses[:4], truth.intrinsics), Path("a"), range(4))
     fsm.reconstruct(first, weights="causal.safetensors").save("stream")  # One view waits for its chunk to fill.

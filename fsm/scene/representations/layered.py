@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -78,13 +78,13 @@ class LayeredRepresentation(MemoryRepresentation):
         donor = int(views.select(to_float64(target.world_from_camera), time, 1).indices[0])
         if not touches_frame(cutout) or float(views.cameras.times[donor]) == time:
             return still
-        return over(beyond_frame(draw_cutout(self._layered.cutout(donor, views.size_hw), target), cutout), still)
+        return over(beyond_frame(draw_cutout(self._cutout(donor), target), cutout), still)
 
     def _subjects(self, moment: Moment, cameras: Cameras, target: Pinhole) -> Cutout:
         """Return the subjects of a moment: those of its one view, or those of a rig as the target sees them."""
         layered = self._layered
         if not moment.stereo:
-            return layered.cutout(moment.views[0], layered.views.size_hw)
+            return self._cutout(moment.views[0])
         views = replace(layered.views.subset(moment.views), dynamic=False)
         picture = self._sweep(views, cameras, target.size_hw)
         nearest = views.select(to_float64(target.world_from_camera), moment.time, _MASK_VIEWS)
@@ -149,8 +149,17 @@ class LayeredRepresentation(MemoryRepresentation):
     @cached_property
     def _plates(self) -> SourceViews:
         plates, device = self._layered.layers.plates, self.state.network.device
-        views = self._layered.views
-        return replace(views, images=lambda *which: plates.images(*which).to(device), time_weight=_STILL_TIME_WEIGHT)
+        return replace(
+            self._layered.views,
+            images=lambda *which: plates.images(*which).to(device),
+            # Plates of one camera are followed through time, for what the masks missed. A rig's lie too far apart.
+            dynamic=not any(moment.stereo for moment in self._moments),
+            time_weight=_STILL_TIME_WEIGHT,
+        )
+
+    @cached_property
+    def _cutout(self) -> Callable[[int], Cutout]:
+        return lru_cache(4)(partial(self._layered.cutout, size_hw=self._layered.views.size_hw))
 
     @cached_property
     def _cast_shade(self) -> Callable[[int], Tensor]:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from fsm.generated.filming import film
-from fsm.motion.compositing import cross_fade, over
+from fsm.motion.compositing import beyond_frame, cross_fade, over, touches_frame
 from fsm.motion.filters import continued
 from fsm.motion.mesh import draw_cutout
 from fsm.motion.patches import cut_patches, link_patches, paint_depths, unlinked
@@ -76,6 +76,19 @@ def test_what_is_clearly_nearer_hides_a_subject():
     still = torch.tensor([0.0, 0, 0, 1, 0])[:, None, None].repeat(1, 1, 2)
     picture = over(Cutout(None, torch.ones(3, 1, 2), torch.ones(1, 2), torch.tensor([[0.95, 0.5]])), still)
     assert picture[:, 0].T.tolist() == [pytest.approx([1, 1, 1, 0.95, 1]), [0, 0, 0, 1, 0]]
+
+
+def test_only_what_continues_a_cut_subject_is_borrowed():
+    scene = walker()
+    whole = with_continued_depth(true_cutout(scene, scene.path.poses(np.array([0.5]))[0], 0.5))
+    upper_camera = whole.camera._replace(size_hw=(48, 128))
+    upper = Cutout(upper_camera, whole.colour[:, :48], whole.alpha[:48], whole.inverse_depth[:48])
+    stranger = whole.alpha.clone()
+    stranger[60:70, :10] = 1
+    borrowed = beyond_frame(whole._replace(alpha=stranger), upper).alpha
+    assert (touches_frame(upper), touches_frame(whole)) == (True, False)
+    assert overlap(borrowed[48:], whole.alpha[48:]) > 0.8
+    assert (borrowed[:44].max(), borrowed[:, :10].max()) == (0, 0)
 
 
 def test_pictures_that_disagree_give_no_double_image():
