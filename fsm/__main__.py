@@ -6,8 +6,8 @@ from typing import Any
 
 from vision.core.console import Command, command_parser, finite_float, positive_int, run_subcommand, user_path
 from vision.core.process import run_and_exit
+from vision.data.captures.formats import FORMATS
 
-FORMATS = ("fsm", "transforms", "colmap", "llff", "realestate10k", "pixelsplat", "neural3d", "nerfies", "panoptic")
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
 _CAPTURE = "a capture's folder or pose file"
 

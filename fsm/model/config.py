@@ -13,7 +13,8 @@ class ElasticConfig:
 
     Args:
         enabled: Off, the layer is plain large-chunk test-time training (LaCT).
-        importance: What makes a weight important: |Δ| (mas), Δ² (ewc) or |Δ·(W − anchor)| (si).
+        importance: What makes a weight important: |Δ| (mas), Δ² (ewc) or |Δ·(W − anchor)| (si), as in the paper.
+            Or the sum of all its squared steps (accumulated), which is ours, and ignores `anchor`, λ, α and β.
         anchor: Stay at the initial weights (global), follow the weights (streaming), or follow their moving average.
         state: One anchor and importance for each block, as in the paper, or one handed from block to block, as in
             the authors' code and checkpoints.
@@ -23,7 +24,7 @@ class ElasticConfig:
     """
 
     enabled: bool = True
-    importance: Literal["mas", "ewc", "si"] = "si"
+    importance: Literal["mas", "ewc", "si", "accumulated"] = "si"
     anchor: Literal["global", "streaming", "streaming-ema"] = "streaming-ema"
     state: Literal["per-block", "shared"] = "per-block"
     strength: float = 0.5
@@ -35,6 +36,8 @@ class ElasticConfig:
         require_at_least(self, 0, "strength", "importance_decay", "anchor_decay")
         if max(self.importance_decay, self.anchor_decay) > 1:
             raise InputError("importance_decay and anchor_decay must lie between 0 and 1.")
+        if self.is_shared and self.importance == "accumulated":
+            raise InputError("The accumulated importance belongs to one block's weights. Set state to per-block.")
 
     @property
     def is_shared(self) -> bool:

@@ -5,6 +5,7 @@ import torch
 
 from fsm.model.config import ElasticConfig
 from fsm.model.lacet.elastic import ElasticState, elastic_step, initial_elastic_state, update_anchor
+from vision.core.errors import InputError
 
 STATE = ElasticState(anchor=torch.tensor(1.0), importance=torch.tensor(0.4))
 
@@ -45,3 +46,27 @@ def test_the_first_anchor_is_the_weight_without_its_gradient():
     assert state.anchor == 3
     assert not state.anchor.requires_grad
     assert state.importance.item() == pytest.approx(1e-6)
+
+
+def test_the_accumulated_rule_by_hand():
+    # Δ = (1, 3), so mean(Δ²) = 5 and S = (3, 7). With F = (1, 21), the weights keep 3/4 and 1/4 of their steps.
+    config = ElasticConfig(importance="accumulated")
+    state = ElasticState(anchor=torch.tensor([[2.0, 2.0]]), importance=torch.tensor([[1.0, 21.0]]))
+    step = torch.tensor([[1.0, 3.0]])
+    weight, state = elastic_step(state.anchor + step, step, state, config)
+    assert weight.tolist() == [[2.75, 2.75]]
+    assert state.importance.tolist() == [[4, 28]]
+    assert update_anchor(state, weight, config).anchor is weight
+
+
+def test_the_accumulated_rule_keeps_the_samples_of_a_batch_apart():
+    config = ElasticConfig(importance="accumulated")
+    steps = torch.randn(2, 3, 4) * torch.tensor([1.0, 100.0]).view(2, 1, 1)
+    together, _ = elastic_step(steps, steps, ElasticState(torch.zeros(2, 3, 4), torch.ones(2, 3, 4)), config)
+    alone, _ = elastic_step(steps[0], steps[0], ElasticState(torch.zeros(3, 4), torch.ones(3, 4)), config)
+    torch.testing.assert_close(together[0], alone)
+
+
+def test_the_accumulated_rule_refuses_shared_state():
+    with pytest.raises(InputError, match="per-block"):
+        ElasticConfig(importance="accumulated", state="shared")
