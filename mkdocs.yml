@@ -55,6 +55,7 @@ nav:
           - recipes/own-trainer.md
           - recipes/import-checkpoint.md
       - Extending:
+          - recipes/lacet-layer.md
           - recipes/add-decoder.md
           - recipes/add-representation.md
           - recipes/add-backbone.md

@@ -56,6 +56,7 @@ def write(state: LayerState, chunk: Chunk, initial: FastWeights, muon_steps: int
             weight, elastic_states[index] = elastic_step(weight, step, elastic_states[index], elastic)
         # Weight normalisation: every column returns to its norm in the `initial` weights.
         weight = weight * (_column_norms(initial[index].detach()) / (_column_norms(weight) + NORM_EPSILON))
+        weight = weight.to(state.weights[index].dtype)  # The step of half-precision weights is taken in float32.
         if state.elastic:
             elastic_states[index] = update_anchor(elastic_states[index], weight, elastic)
         weights.append(weight)

@@ -1,6 +1,7 @@
 """The LaCET memory layer, which is the only path between views."""
 
 import math
+from typing import TypeAlias
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +13,8 @@ from fsm.model.config import NetworkConfig
 from fsm.model.lacet import fast_weights
 from fsm.model.lacet.elastic import initial_elastic_state
 from fsm.model.lacet.fast_weights import NORM_EPSILON, Chunk, FastWeights, LayerState
-from fsm.model.lacet.tokens import Tokens
+
+AnyTokens: TypeAlias = Float[Tensor, "batch *token width"]  # The backbone has an axis of views, and users have none.
 
 
 class MemoryLayer(nn.Module):
@@ -41,28 +43,28 @@ class MemoryLayer(nn.Module):
         weights = self.initial_weights(batch)
         return LayerState(weights, tuple(map(initial_elastic_state, weights)) if self.config.elastic.enabled else ())
 
-    def write(self, state: LayerState, tokens: Tokens) -> LayerState:
+    def write(self, state: LayerState, tokens: AnyTokens) -> LayerState:
         """Update the fast weights once, with all of `tokens` as the chunk."""
         keys, values = self.split_heads(F.silu(F.linear(tokens, self.to_qkv.weight[self.config.width :])), 2)
         chunk = Chunk(l2_normalize(keys), values, self.learning_rates(tokens))
         initial = self.initial_weights(len(tokens))
         return fast_weights.write(state, chunk, initial, self.config.muon_steps, self.config.elastic)
 
-    def read(self, weights: FastWeights, tokens: Tokens) -> Tokens:
+    def read(self, weights: FastWeights, tokens: AnyTokens) -> AnyTokens:
         """Apply the fast weights to the tokens' queries, and return the memory readout."""
         (queries,) = self.split_heads(F.silu(F.linear(tokens, self.to_qkv.weight[: self.config.width])), 1)
         return self.merge_heads(fast_weights.read(weights, l2_normalize(queries))).view_as(tokens)
 
-    def learning_rates(self, tokens: Tokens) -> Float[Tensor, "batch_head view_token 3"]:
+    def learning_rates(self, tokens: AnyTokens) -> Float[Tensor, "batch_head token 3"]:
         """Predict each token's learning rates, η = softplus(linear(x) + softplus⁻¹(base_rate)), in full precision."""
         with torch.autocast(tokens.device.type, enabled=False):
             logits = self.to_rates(tokens.to(self.to_rates.weight.dtype))
             rates = F.softplus(logits + math.log(math.expm1(self.config.base_rate)))
-        return rearrange(rates, "b v n (matrix head) -> (b head) (v n) matrix", matrix=3)
+        return rearrange(rates, "b ... (matrix head) -> (b head) (...) matrix", matrix=3)
 
-    def split_heads(self, projected: Tensor, parts: int) -> Float[Tensor, "part batch_head view_token size"]:
+    def split_heads(self, projected: Tensor, parts: int) -> Float[Tensor, "part batch_head token size"]:
         """Split projected tokens into `parts`, such as keys and values, and move the heads to the batch axis."""
-        return rearrange(projected, "b v n (part head c) -> part (b head) (v n) c", part=parts, head=self.heads)
+        return rearrange(projected, "b ... (part head c) -> part (b head) (...) c", part=parts, head=self.heads)
 
     def merge_heads(self, readout: Float[Tensor, "batch_head token size"]) -> Float[Tensor, "batch token width"]:
         """Normalise each head's readout, then concatenate the heads and project them."""
