@@ -1,14 +1,16 @@
 """The flags of each `fsm` command. The work is in `fsm.commands`, which is imported only after parsing."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
+from fsm.model.config import ElasticConfig
 from vision.core.console import Command, command_parser, finite_float, positive_int, run_subcommand, user_path
 from vision.core.process import run_and_exit
 from vision.data.captures.formats import FORMATS
 
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
+PROTOCOLS = ("sparse", "continuous")
 _CAPTURE = "a capture's folder or pose file"
 
 
@@ -110,6 +112,11 @@ def _evaluate(command: ArgumentParser) -> None:
     _add_format(command)
     _add_device(command)
     command.add_argument("--json", action="store_true", help="print one JSON object")
+    paper = command.add_argument_group("the paper's protocols, which draw random views from a clip")
+    paper.add_argument("--protocol", choices=PROTOCOLS, help="from all of a window, or from one unbroken stretch")
+    paper.add_argument("--window", type=int, metavar="N", help="consecutive frames to draw from; 0 for all (136)")
+    paper.add_argument("--seed", type=int, metavar="N", help="which draw (0)")
+    _add_memory_settings(command.add_argument_group("settings of the memory, by default those of the weights"))
 
 
 def _import(command: ArgumentParser) -> None:
@@ -119,6 +126,23 @@ def _import(command: ArgumentParser) -> None:
     _add_count(unrecorded, "--resolution", "training size (from the name, or 256)")
     unrecorded.add_argument("--chunk-views", type=int, metavar="N", help="views in a chunk; 0 for all (8; LaCT 0)")
     _add_count(unrecorded, "--max-frames", "time steps (128 at size 128, else 256)")
+
+
+def _add_memory_settings(group: Any) -> None:
+    """Each flag is stored under the name of its setting in `NetworkConfig` or `ElasticConfig`."""
+    choices = {name: get_args(hint) for name, hint in get_type_hints(ElasticConfig).items()}
+    group.add_argument("--chunk-views", type=int, metavar="N", help="views in a chunk; 0 for all in one")
+    group.add_argument("--elastic", dest="enabled", action=BooleanOptionalAction, help="without the step, it is LaCT")
+    group.add_argument("--importance", choices=choices["importance"], help="the paper's three, or accumulated (ours)")
+    group.add_argument("--anchor", choices=choices["anchor"], help="what the fast weights are pulled back to")
+    group.add_argument("--elastic-state", dest="state", choices=choices["state"], help="the paper's, or its code's")
+    constants = {
+        "--strength": "lambda, the strength of the pull",
+        "--importance-decay": "alpha, the fraction of the importance that survives a chunk",
+        "--anchor-decay": "beta, the fraction of a streaming-ema anchor that survives a chunk",
+    }
+    for flag, description in constants.items():
+        group.add_argument(flag, type=finite_float, metavar="X", help=description)
 
 
 def _add_count(command: Any, flag: str, description: str, default: int | None = None) -> None:

@@ -5,10 +5,15 @@ from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from fsm.evaluation.metrics import LPIPS_MIN_SIDE, Lpips, psnr, ssim
 from fsm.evaluation.protocol import CaptureScores, Metric, Protocol, evaluate_capture, mean_scores
+from fsm.evaluation.random_views import RandomViews
 from fsm.evaluation.report import capture_notes, table_lines
+from fsm.model.assembly import assemble
+from fsm.model.network import Network
+from fsm.model.overrides import Overrides, as_flags
 from fsm.model.weights import load_weights
 from fsm.scene.scene import check_gaussian_fit
 from vision.core.console import log_warnings, progress
@@ -29,29 +34,67 @@ def run(options: Namespace) -> None:
         raise InputError(f"--motion-masks holds the masks of one capture, and {len(sources)} were given.")
     if options.motion_masks and options.dynamic is False:
         raise InputError("Masks of what moves are of no use in a static scene. Leave out --static or --motion-masks.")
+    protocol = _protocol(options)
+    overrides = Overrides.from_flags(vars(options))
+    network = _load_network(options, overrides)
+    unused_flags = list(overrides.warnings(network.config))
+    log_warnings(unused_flags)
     with _picture_folder(options) as pictures:
-        results, warnings, notes = _evaluate(sources, options, pictures)
+        results, warnings, notes = _evaluate(network, sources, protocol, options, pictures)
+    if overrides or options.protocol:
+        notes.append(f"The memory ran with {as_flags(network.config, 'chunk_views')}")
     if options.json:
         model = mean_scores([result.model for result in results])
         copy = mean_scores([result.copy_nearest for result in results])
         captures = [asdict(result) | {"notes": capture_notes(result)} for result in results]
-        report = {"model": model, "copy_nearest": copy, "captures": captures, "warnings": warnings, "notes": notes}
-        print(json.dumps(report))
+        scores = {"model": model, "copy_nearest": copy, "captures": captures}
+        messages = {"warnings": unused_flags + warnings, "notes": notes}
+        print(json.dumps(scores | messages | _settings_used(protocol, network, options)))
         return
     print(*table_lines(results), *notes, sep="\n")
     if options.pictures:
         print(f"Wrote {options.pictures}: each render on the left of its truth.")
 
 
-def _evaluate(
-    sources: list[CaptureSource], options: Namespace, pictures: Path | None
-) -> tuple[list[CaptureScores], list[str], list[str]]:
-    """Return the scores of the captures that can be read, the warnings that were logged, and notes on LPIPS."""
-    network = load_weights(options.weights).to(choose_device(options.device))
+def _protocol(options: Namespace) -> Protocol:
+    draw = {name: getattr(options, name) for name in ("window", "seed") if getattr(options, name) is not None}
+    if draw and not options.protocol:
+        raise InputError("--window and --seed choose the random views of --protocol. Add that, or leave them out.")
+    random_views = RandomViews(options.protocol, **draw) if options.protocol else None
+    if random_views:
+        random_views.check_window(options.inputs, options.targets)
+    return Protocol(
+        size=options.size,
+        square=options.square,
+        inputs=options.inputs,
+        targets=options.targets,
+        gaussians=bool(options.gaussians),
+        steps=options.steps or Protocol.steps,
+        random_views=random_views,
+    )
+
+
+def _load_network(options: Namespace, overrides: Overrides) -> Network:
+    network = load_weights(options.weights)
+    if overrides:
+        network = assemble(overrides.apply(network.config), network.state_dict())
     if options.gaussians:
         check_gaussian_fit(network, options.weights)
-    steps = options.steps or Protocol.steps
-    protocol = Protocol(options.size, options.square, options.inputs, options.targets, bool(options.gaussians), steps)
+    return network.to(choose_device(options.device))
+
+
+def _settings_used(protocol: Protocol, network: Network, options: Namespace) -> dict[str, Any]:
+    """Return what is needed to repeat the evaluation, for the JSON."""
+    settings = asdict(protocol)
+    views = settings.pop("random_views") or {"name": "split", "window": None, "seed": None}
+    weights = str(options.weights or "shipped")
+    return {"protocol": views | settings, "weights": weights, "network": asdict(network.config)}
+
+
+def _evaluate(
+    network: Network, sources: list[CaptureSource], protocol: Protocol, options: Namespace, pictures: Path | None
+) -> tuple[list[CaptureScores], list[str], list[str]]:
+    """Return the scores of the captures that can be read, the warnings that were logged, and notes on LPIPS."""
     metrics, notes = _load_metrics(options)
     warnings = list(notes) if options.lpips else []
     log_warnings(warnings)

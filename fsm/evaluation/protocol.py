@@ -12,6 +12,7 @@ from torch import Tensor
 from fsm.evaluation.metrics import LPIPS_MIN_SIDE, psnr
 from fsm.evaluation.moving_pixels import Mask, MotionSource, MovingPixels
 from fsm.evaluation.neighbours import Neighbours
+from fsm.evaluation.random_views import PAPER_INPUTS, PAPER_TARGETS, RandomViews
 from fsm.model.network import Network
 from fsm.scene.camera import Camera
 from fsm.scene.encoding import most_common_size
@@ -27,8 +28,6 @@ from vision.io.pixels import from_pixels
 
 Metric = Callable[[Tensor, Tensor], Tensor]  # Scores several images against one truth.
 Scores = dict[str, float]
-_PAPER_INPUTS = 32
-_PAPER_TARGETS = 8
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class Protocol:
     targets: int | None = None
     gaussians: bool = False
     steps: int = 2000
+    random_views: RandomViews | None = None  # One of the paper's protocols, in place of the capture's split.
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class CaptureScores:
     copy_nearest: Scores  # For each metric, the best of `copies`.
     copies: dict[str, Scores]  # For each rule of `Neighbours.nearest`.
     dynamic: bool
-    split: str  # As `split_kind` names it.
+    split: str  # As `split_kind` names it, or the name of the paper's protocol.
     interpolation: bool  # Whether at least half of the targets lie between neighbouring input frames.
     repeated_targets: int  # Those with the camera and time of an input.
     moving_pixels: MotionSource | None
@@ -70,18 +70,20 @@ def split_kind(capture: Capture) -> str:
 
 
 def choose_views(capture: Capture, protocol: Protocol) -> tuple[list[Frame], list[Frame]]:
-    """Return inputs and targets, which never share a frame. Training does not see these targets either.
+    """Return inputs and targets, which never share a frame. Unless they are random, training does not see the targets.
 
-    Unless `protocol` gives counts, a capture's own split and a rig are used whole, and others as in the paper.
+    Unless `protocol` gives counts, a capture's own split and a rig are used whole, and others with the paper's counts.
     """
+    if protocol.random_views:
+        return protocol.random_views.draw(capture, protocol.inputs, protocol.targets)
     kind = split_kind(capture)
     test = split_views(capture.frames).test
     held_out = set(test)
     rest = [frame for frame in capture.frames if frame not in held_out and frame.split != "val"]
     marked_inputs = [frame for frame in rest if frame.split == "train"] if kind == "own" else []
-    input_count = protocol.inputs or (_PAPER_INPUTS if kind == "frames" else None)
+    input_count = protocol.inputs or (PAPER_INPUTS if kind == "frames" else None)
     inputs = thin_views(marked_inputs or rest, input_count, dynamic=capture.dynamic)
-    targets = evenly_spaced(test, protocol.targets or (_PAPER_TARGETS if kind == "frames" else None))
+    targets = evenly_spaced(test, protocol.targets or (PAPER_TARGETS if kind == "frames" else None))
     if not inputs or not targets:
         raise InputError(f"{capture.path} has no split into inputs and targets. It needs 3 frames, not all for tests.")
     return inputs, targets
@@ -104,7 +106,8 @@ def evaluate_capture(
     if min(size_hw) < LPIPS_MIN_SIDE:
         metrics = {name: metric for name, metric in metrics.items() if name != "lpips"}
     dynamic = capture.dynamic
-    moving = MovingPixels.find(targets, split_views(capture.frames).test, capture.frames, size_hw) if dynamic else None
+    held_out = capture.frames if protocol.random_views else split_views(capture.frames).test
+    moving = MovingPixels.find(targets, held_out, capture.frames, size_hw) if dynamic else None
     neighbours = Neighbours(inputs, dynamic=dynamic)
     scene = build_scene(network, inputs, size_hw, dynamic=dynamic, gaussians=protocol.gaussians, steps=protocol.steps)
 
@@ -133,7 +136,7 @@ def evaluate_capture(
         copy_nearest=_best_scores(list(copies.values())),
         copies=copies,
         dynamic=dynamic,
-        split=split_kind(capture),
+        split=protocol.random_views.name if protocol.random_views else split_kind(capture),
         interpolation=fmean(map(neighbours.is_between_frames, targets)) >= 0.5,
         repeated_targets=sum(map(neighbours.repeats_an_input, targets)),
         moving_pixels=moving.source if moving else None,

@@ -6,7 +6,13 @@ from fsm.evaluation.moving_pixels import MIN_MEDIAN_FRAMES, MIN_MOVING_PIXELS
 from fsm.evaluation.protocol import CaptureScores, Scores, mean_scores
 
 _COLUMNS = {"psnr": ("PSNR", 2), "moving_psnr": ("moving", 2), "ssim": ("SSIM", 3), "lpips": ("LPIPS", 3)}
-_SPLITS = {"own": "the capture's own test split", "cameras": "whole cameras of the rig", "frames": "single frames"}
+_SPLITS = {
+    "own": "the capture's own test split",
+    "cameras": "whole cameras of the rig",
+    "frames": "single frames",
+    "sparse": "random frames of a window",
+    "continuous": "masked out of an unbroken stretch",
+}
 _MOVING_PIXELS = {"median": "that depart from their fixed camera's median", "masks": "that the capture's masks mark"}
 
 

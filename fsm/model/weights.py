@@ -6,9 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from fsm.model.assembly import build_unloaded
 from fsm.model.config import NetworkConfig
 from fsm.model.network import Network
 from vision.core.errors import InputError, first_line
@@ -17,7 +17,6 @@ from vision.io.weights import find_weights
 
 WEIGHTS_FORMAT = TensorFormat("FSM weights", version=1)
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "guided.safetensors"
-_MAX_INITIALIZED_VALUES = 20_000_000  # Drawing this many random numbers takes a fraction of a second.
 
 
 def save_weights(network: Network, path: Path, state: Mapping[str, Tensor] | None = None) -> None:
@@ -43,16 +42,3 @@ def restore_network(path: Path, tensors: dict[str, Tensor], metadata: dict[str, 
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError(f"{path} holds weights that are not finite. Train or copy them again.")
     return network.eval()
-
-
-def build_unloaded(config: NetworkConfig) -> Network:
-    """Build a network whose tensors are about to be replaced, and leave the global random state as it is.
-
-    The meta device spends no time or memory on the values, but its first use imports about 900 modules. So it serves
-    only for large networks, and for damaged settings that claim one.
-    """
-    block_values = (12 + 4 + 3 * config.memory_expansion) * config.width**2  # Attention and MLP, and the memory layer
-    patch_values = 32 * config.patch_size**2 * config.width  # The tokenizer and the decoder, roughly
-    is_small = config.blocks * block_values + patch_values <= _MAX_INITIALIZED_VALUES
-    with torch.random.fork_rng(devices=[]), torch.device("cpu" if is_small else "meta"):
-        return Network(config)

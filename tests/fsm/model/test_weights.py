@@ -4,7 +4,7 @@ import sys
 import pytest
 import torch
 
-from fsm.model import weights as weights_module
+from fsm.model import assembly
 from fsm.model.config import ElasticConfig
 from fsm.model.weights import load_weights, save_weights
 from tests.conftest import ROOT
@@ -17,7 +17,7 @@ def test_loading_restores_the_network_and_draws_no_random_numbers(counts_as_larg
     network = tiny_network(elastic=ElasticConfig(state="shared"))
     save_weights(network, tmp_path / "tiny.safetensors")
     if counts_as_large:
-        monkeypatch.setattr(weights_module, "_MAX_INITIALIZED_VALUES", 0)
+        monkeypatch.setattr(assembly, "_MAX_INITIALIZED_VALUES", 0)
     random_state = torch.get_rng_state()
     loaded = load_weights(tmp_path / "tiny.safetensors")
     assert torch.equal(torch.get_rng_state(), random_state)
