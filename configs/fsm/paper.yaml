@@ -28,7 +28,7 @@ model:
   activation_checkpointing: true
 data:
   views: {inputs: 32, targets: 32, window: 128, target_crop: null, normalize_with_targets: true}
-  # Folders directly under --data.path.
+  # By the names of the folders directly under --data.path, or of the sets in a mixture that has no weights.
   repeats:
     RealEstate10K: 1
     DL3DV: 1

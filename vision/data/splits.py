@@ -2,8 +2,10 @@
 
 import hashlib
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from statistics import median_low
@@ -11,6 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from vision.data.captures.mixture import DataSet
 from vision.data.captures.record import CaptureSource, Frame
 
 logger = logging.getLogger(__name__)
@@ -59,17 +62,34 @@ def is_rig(frames: Sequence[Frame]) -> bool:
 
 def split_scenes(sources: Sequence[CaptureSource], root: Path) -> Splits[CaptureSource]:
     """Keep splits that folders below `root` name. Without a validation folder, a tenth is held out by name."""
-    named: dict[str, list[CaptureSource]] = {name: [] for name in Splits._fields}
-    for source in sources:
-        splits = (_FOLDER_SPLITS.get(folder.lower()) for folder in _relative(source.path, root).parts[:-1])
-        named[next(filter(None, splits), "train")].append(source)
-    train, val, test = named.values()
+    train, val, test = _split_by_folder(sources, root)
     if not val and len(train) > 1:
-        # By a hash of the name, so that neither moving the set nor the order of its files changes the split.
-        by_hash = sorted(train, key=lambda source: hashlib.sha256(bytes(_relative(source.path, root))).digest())
+        by_hash = sorted(train, key=partial(_scene_hash, base=_base(root)))
         count = max(1, round(_VALIDATION_FRACTION * len(train)))
         return Splits(by_hash[count:], by_hash[:count], test)
     return Splits(train, val, test)
+
+
+def split_data_set(sources: Sequence[CaptureSource], data_set: DataSet) -> Splits[CaptureSource]:
+    """Split one set of a mixture, by the split that it is given, else by its folders, else by its scenes' names.
+
+    A scene's name alone decides whether it is held out, so it keeps its split while the set grows or shrinks.
+    """
+    if data_set.split:
+        return Splits(*(list(sources) if name == data_set.split else [] for name in Splits._fields))
+    train, val, test = _split_by_folder(sources, data_set.path)
+    if val:
+        return Splits(train, val, test)
+    base = _base(data_set.path)
+    hashes = [_scene_hash(source, base) for source in train]
+    held_out = {value for value in hashes if value < data_set.val_fraction}
+    if data_set.val_fraction and hashes and not held_out:  # A small set still gives one scene to validation,
+        held_out = {min(hashes)}
+    if held_out and held_out == set(hashes):  # and keeps one for training.
+        held_out.remove(max(hashes))
+    kept = [source for source, value in zip(train, hashes, strict=True) if value not in held_out]
+    val = [source for source, value in zip(train, hashes, strict=True) if value in held_out]
+    return Splits(kept, val, test)
 
 
 def evenly_spaced(items: Sequence[Item], count: int | None) -> list[Item]:
@@ -122,6 +142,25 @@ def _hold_out(items: list[Item], step: int) -> list[Item]:
     return items[step // 2 : -1 : step] or items[1:-1][middle : middle + 1]
 
 
-def _relative(path: Path, root: Path) -> Path:
-    base = root if root.is_dir() else root.parent
+def _split_by_folder(sources: Sequence[CaptureSource], root: Path) -> Splits[CaptureSource]:
+    named: dict[str, list[CaptureSource]] = {name: [] for name in Splits._fields}
+    base = _base(root)
+    for source in sources:
+        splits = (_FOLDER_SPLITS.get(folder.lower()) for folder in _relative(source.path, base).parts[:-1])
+        named[next(filter(None, splits), "train")].append(source)
+    return Splits(**named)
+
+
+def _scene_hash(source: CaptureSource, base: Path) -> float:
+    """Map a scene's name evenly to [0, 1], so that neither moving the set nor the order of its files matters."""
+    name = source.scene or _relative(source.path, base).as_posix()
+    digest = hashlib.sha256(os.fsencode(name)).digest()
+    return int.from_bytes(digest) / 2**256
+
+
+def _base(root: Path) -> Path:
+    return root if root.is_dir() else root.parent
+
+
+def _relative(path: Path, base: Path) -> Path:
     return path.relative_to(base) if path.is_relative_to(base) else Path(*path.parts[-2:])

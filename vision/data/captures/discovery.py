@@ -6,7 +6,22 @@ from pathlib import Path
 
 from vision.core.errors import InputError, name_some
 from vision.core.settings import require_one_of
-from vision.data.captures import colmap, llff, manifest, nerfies, neural3d, panoptic, realestate, transforms
+from vision.data.captures import (
+    colmap,
+    dynamic_replica,
+    llff,
+    manifest,
+    multicam,
+    nerfies,
+    neural3d,
+    panoptic,
+    point_odyssey,
+    realestate,
+    spring,
+    stereo4d,
+    transforms,
+)
+from vision.data.captures.mixture import DataSet, is_mixture, read_mixture
 from vision.data.captures.record import Capture, CaptureSource
 from vision.io.folders import search_tree, visible_entries
 
@@ -17,6 +32,11 @@ _DETECTORS = (
     (nerfies.FORMAT, nerfies.sources),
     (panoptic.FORMAT, panoptic.sources),
     (neural3d.FORMAT, neural3d.sources),
+    (point_odyssey.FORMAT, point_odyssey.sources),
+    (spring.FORMAT, spring.sources),
+    (dynamic_replica.FORMAT, dynamic_replica.sources),
+    (multicam.FORMAT, multicam.sources),
+    (stereo4d.FORMAT, stereo4d.sources),
     (llff.FORMAT, llff.nvidia_sources),
     (colmap.FORMAT, colmap.sources),
     (llff.FORMAT, llff.sources),
@@ -32,22 +52,36 @@ class NoPosesError(InputError):
 
 
 def find_captures(path: str | os.PathLike[str], format: str | None = None) -> list[CaptureSource]:
-    """Return the capture at `path`, or all captures in the folders below it, without reading any."""
+    """Return the capture at `path`, or all captures below it or in the mixture that it is, without reading any."""
     path = Path(path).expanduser()
     if format is not None:
         require_one_of("The format", format, FORMATS)
     if not path.exists() and not path.parent.is_file():
         raise InputError(f"{path} does not exist. Check the path.")
+    if is_mixture(path):
+        found = (source for data_set in read_mixture(path) for source in find_in_set(data_set, path, format))
+        return list(dict.fromkeys(found))
     sources = list(search_tree(path, partial(_visit, format=format, root=path)))
     if not sources:
         wanted = f"in the {format} format" if format else "with camera poses"
         raise NoPosesError(
             f"{path} holds no capture {wanted}. Looked for an FSM manifest, transforms.json, a COLMAP model, "
             "poses_bounds.npy, Nerfies' dataset.json with camera/, Panoptic's train_meta.json with ims/, RealEstate10K "
-            "text files and pixelSplat shards. For a video or photographs alone, "
+            "text files, pixelSplat shards, and the layouts of PointOdyssey, Spring, Dynamic Replica, MultiCamVideo "
+            "and Stereo4D. For a video or photographs alone, "
             "`python -m fsm reconstruct` finds the poses."
         )
     return list(dict.fromkeys(sources))
+
+
+def find_in_set(data_set: DataSet, mixture: Path, format: str | None = None) -> list[CaptureSource]:
+    """Return the captures of one set of the file `mixture`. A format that the set names overrides `format`."""
+    try:
+        if is_mixture(data_set.path):
+            raise InputError(f"{data_set.path} is a mixture too. List its sets here instead.")
+        return find_captures(data_set.path, data_set.format or format)
+    except InputError as error:
+        raise InputError(f"{mixture}, set {data_set.name}: {error}") from error
 
 
 def load_capture(path: str | os.PathLike[str], format: str | None = None) -> Capture:

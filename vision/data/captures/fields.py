@@ -1,6 +1,7 @@
 """Reading numbers and matrices from pose files, with errors that say where."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vision.core.errors import InputError, first_line
+from vision.data.captures.record import Intrinsics
 
 
 @contextmanager
@@ -27,6 +29,13 @@ def numbered_lines(text: str) -> Iterator[tuple[str, str]]:
     """Yield the lines that are neither blank nor comments, each after its place for `reading`."""
     lines = enumerate(map(str.strip, text.split("\n")), start=1)
     return ((f"line {line_number}", line) for line_number, line in lines if line and not line.startswith("#"))
+
+
+def split_values(line: str) -> list[str]:
+    """Split on spaces, tabs or semicolons, where a comma is a decimal mark; or else on commas."""
+    values = [value.strip('",') for value in re.split(r"[\s;]+", line.strip())]
+    values = [value.replace(",", ".") for value in values] if len(values) > 1 else line.replace('"', "").split(",")
+    return [value.strip() for value in values if value.strip()]
 
 
 def finite_number(value: Any, name: str) -> float:
@@ -49,6 +58,15 @@ def require_no_skew(skew: float, fy: float, size_hw: tuple[float, float]) -> Non
     """Refuse a skew that moves the top row of an image by over half a pixel. Our cameras have none."""
     if abs(skew) * size_hw[0] > abs(fy) > 0:
         raise ValueError(f"a skew of {skew:g} is not supported; rectify the images, or calibrate without skew")
+
+
+def intrinsics_from_matrix(values: Any, name: str, size_hw: tuple[float, float]) -> Intrinsics:
+    """Parse a 3×3 calibration matrix. `name` is for the error."""
+    fx, skew, cx, _, fy, cy, *last_row = finite_numbers(values, name, 9)
+    if last_row != [0, 0, 1]:
+        raise ValueError(f"the last row of {name} is not 0 0 1; if it was written by columns, transpose it")
+    require_no_skew(skew, fy, size_hw)
+    return fx, fy, cx, cy
 
 
 def number(entry: Mapping[str, Any], key: str, default: float | None = None) -> float:
@@ -96,3 +114,10 @@ def invert_pose(pose: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.linalg.inv(pose).astype(np.float64)
     except np.linalg.LinAlgError:
         return np.full((4, 4), np.nan)
+
+
+def shift_right(world_from_camera: NDArray[np.float64], distance: float) -> NDArray[np.float64]:
+    """Move a camera along its own x axis, as from the left eye of a rectified stereo pair to the right one."""
+    shifted = world_from_camera.copy()
+    shifted[:3, 3] += distance * world_from_camera[:3, 0]
+    return shifted

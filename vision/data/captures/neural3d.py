@@ -12,17 +12,16 @@ from vision.core.limits import VIEWS
 from vision.data.captures import llff
 from vision.data.captures.assembly import Images, ListedFrame, assemble, probe_image
 from vision.data.captures.motion_masks import attach_own_masks
+from vision.data.captures.numbered import numbered_images
 from vision.data.captures.record import Capture, CaptureSource, Split, StoredPixels
 from vision.data.captures.videos import PosedVideo, probe_video
 from vision.data.finders import image_folders
 from vision.io.folders import find_entry, visible_entries
-from vision.io.images import IMAGE_SUFFIXES
 from vision.io.video import VIDEO_SUFFIXES
 
 FORMAT = "neural3d"
 _TEST_CAMERA = 0
 _CAMERA_NAME = re.compile(r"cam[-_]?([0-9]{1,9})", re.IGNORECASE)
-_FRAME_NAME = re.compile(r"(?:.*[^0-9])?([0-9]{1,9})")
 
 
 def sources(path: Path) -> list[CaptureSource]:
@@ -88,9 +87,7 @@ def _is_video(path: Path) -> bool:
 
 def _numbered_images(camera: Path) -> list[tuple[int, Path]]:
     """List the images in a camera's folder, or in its `images` folder, each after the number that ends its name."""
-    entries = visible_entries(find_entry(camera, "images") or camera)
-    matches = {file: _FRAME_NAME.fullmatch(file.stem) for file in entries if file.suffix.lower() in IMAGE_SUFFIXES}
-    return [(int(match[1]), file) for file, match in matches.items() if match]
+    return numbered_images(find_entry(camera, "images") or camera)
 
 
 def _frame_files(camera: Path) -> dict[int, Path]:

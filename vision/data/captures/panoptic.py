@@ -86,9 +86,6 @@ def _side_by_side(path: Path, tables: Mapping[str, Any], unit: str) -> Iterator[
 
 def _listed_frame(camera: Mapping[str, Any], size_hw: tuple[float, float]) -> ListedFrame:
     """The conventions are ours: OpenCV's axes, and pixel centres at half-integers."""
-    fx, skew, cx, _, fy, cy, *last_row = fields.finite_numbers(camera["k"], "k", 9)
-    if last_row != [0, 0, 1]:
-        raise ValueError("the last row of k is not 0 0 1; if it was written by columns, transpose it")
-    fields.require_no_skew(skew, fy, size_hw)
+    intrinsics_px = fields.intrinsics_from_matrix(camera["k"], "k", size_hw)
     name = f"{_IMAGE_FOLDER}/{fields.file_name(camera['fn'], 'fn')}"
-    return ListedFrame(name, fields.invert_pose(fields.pose_matrix(camera["w2c"])), (fx, fy, cx, cy), size_hw)
+    return ListedFrame(name, fields.invert_pose(fields.pose_matrix(camera["w2c"])), intrinsics_px, size_hw)

@@ -34,7 +34,7 @@ def read_clip(path: Path) -> Capture:
     VIEWS.check(sum(map(bool, text.split("\n"))) - 1, path)
     listed: list[ListedFrame] = []
     for place, line in fields.numbered_lines(text):
-        values = _split_values(line)
+        values = fields.split_values(line)
         if not values or (not listed and not _NUMBER.fullmatch(values[0])):
             continue  # The video's address stands above the rows.
         with fields.reading(path, place):
@@ -88,16 +88,9 @@ def _listed_frame(name: str, time: float | None, row: Sequence[float]) -> Listed
     return ListedFrame(name, pose, lambda height, width: (fx * width, fy * height, cx * width, cy * height), time=time)
 
 
-def _split_values(line: str) -> list[str]:
-    """Split on spaces, tabs or semicolons, where a comma is a decimal mark; or else on commas."""
-    values = [value.strip('",') for value in re.split(r"[\s;]+", line.strip())]
-    values = [value.replace(",", ".") for value in values] if len(values) > 1 else line.replace('"', "").split(",")
-    return [value.strip() for value in values if value.strip()]
-
-
 def _is_pose_file(path: Path) -> bool:
     head = read_start(path, 4096) if path.suffix.lower() == ".txt" and path.is_file() else ""
-    rows = map(_split_values, head.split("\n"))
+    rows = map(fields.split_values, head.split("\n"))
     return any(len(row) == _ROW_LENGTH and all(map(_NUMBER.fullmatch, row)) for row in rows)
 
 

@@ -63,6 +63,7 @@ class CaptureSource:
     path: Path
     format: str
     load: Callable[[], Capture] = field(compare=False)
+    scene: str | None = None  # Names what several captures show, such as the video that clips were cut from.
 
 
 def stack_poses(frames: Sequence[Frame]) -> Float[Tensor, "frames 4 4"]:

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from vision.data.captures.assembly import FoundImage, Unusable
+from vision.core.errors import InputError
+from vision.data.captures.assembly import FoundImage, Images, Unusable
 from vision.data.captures.record import StoredPixels
 from vision.io.images import ImageHeader
 from vision.io.video import VideoReader
@@ -31,3 +32,14 @@ def probe_video(path: Path) -> PosedVideo:
         if header.rotated_90:  # Unlike photographs, videos are posed from frames that a tool has already made upright.
             header = header._replace(size_hw=header.size_hw[::-1])
         return PosedVideo(path, header, len(reader.timestamps), reader.span_s())
+
+
+def probe_posed_frames(path: Path, pose_count: int, pose_file: Path) -> Images:
+    """Return all frames of a video that must have one for each pose. With any other count, the pairing is unknown."""
+    video = probe_video(path)
+    if video.frame_count != pose_count:
+        raise InputError(
+            f"{path} has {video.frame_count} frames, but {pose_file} has {pose_count} poses for it. "
+            "Copy the video again, or convert it without changing its frame rate."
+        )
+    return [video.image(index) for index in range(pose_count)]
