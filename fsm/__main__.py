@@ -11,6 +11,7 @@ from vision.data.captures.formats import FORMATS
 
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
 PROTOCOLS = ("sparse", "continuous")
+_HUB_FILE = "hf://OWNER/REPO/FILE"
 _CAPTURE = "a capture's folder or pose file"
 
 
@@ -120,12 +121,16 @@ def _evaluate(command: ArgumentParser) -> None:
 
 
 def _import(command: ArgumentParser) -> None:
-    command.add_argument("checkpoint", type=user_path, metavar="CHECKPOINT", help="the authors' .pth or .pt file")
+    command.add_argument("checkpoint", metavar="CHECKPOINT", help=f"the authors' .pth or .pt file, or {_HUB_FILE}")
     _add_out(command, "FILE", "the .safetensors file to write")
-    unrecorded = command.add_argument_group("settings that a checkpoint does not record")
-    _add_count(unrecorded, "--resolution", "training size (from the name, or 256)")
-    unrecorded.add_argument("--chunk-views", type=int, metavar="N", help="views in a chunk; 0 for all (8; LaCT 0)")
-    _add_count(unrecorded, "--max-frames", "time steps (128 at size 128, else 256)")
+    settings = command.add_argument_group(
+        "settings", "By default, those of the training config if the checkpoint has it, or else of the released models."
+    )
+    _add_count(settings, "--resolution", "training size (from the name, or 256)")
+    _add_count(settings, "--max-frames", "time steps (128 at size 128, else 256)")
+    settings.add_argument("--muon-steps", type=int, metavar="N", help="Newton-Schulz iterations on an update (5)")
+    settings.add_argument("--base-rate", type=finite_float, metavar="X", help="the fast weights' learning rate (0.01)")
+    _add_memory_settings(settings)
 
 
 def _add_memory_settings(group: Any) -> None:
@@ -161,7 +166,8 @@ def _add_renderable(command: ArgumentParser) -> None:
 
 
 def _add_weights(command: ArgumentParser) -> None:
-    command.add_argument("--weights", type=user_path, metavar="RUN_OR_FILE", help="trained weights (the shipped ones)")
+    # Not a Path, which would drop a slash of the address.
+    command.add_argument("--weights", metavar="RUN_OR_FILE", help=f"trained weights, or {_HUB_FILE} (the shipped ones)")
 
 
 def _add_gaussians(command: ArgumentParser) -> None:

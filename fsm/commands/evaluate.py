@@ -87,8 +87,7 @@ def _settings_used(protocol: Protocol, network: Network, options: Namespace) -> 
     """Return what is needed to repeat the evaluation, for the JSON."""
     settings = asdict(protocol)
     views = settings.pop("random_views") or {"name": "split", "window": None, "seed": None}
-    weights = str(options.weights or "shipped")
-    return {"protocol": views | settings, "weights": weights, "network": asdict(network.config)}
+    return {"protocol": views | settings, "weights": options.weights or "shipped", "network": asdict(network.config)}
 
 
 def _evaluate(

@@ -1,21 +1,27 @@
 """Converting checkpoints of the authors' FSM code, and of LaCT, to our weights file."""
 
+import logging
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor
 
+from fsm.model.assembly import assemble, build_unloaded
+from fsm.model.authors_config import AuthorsConfig, load_checkpoint
 from fsm.model.config import ElasticConfig, NetworkConfig
 from fsm.model.decoders.lrm import GAUSSIAN_CHANNELS
 from fsm.model.lacet.fast_weights import FastWeights
 from fsm.model.lacet.tokens import NEAREST_POINT_RAYS, PLUCKER_RAYS
 from fsm.model.network import Network
+from fsm.model.overrides import NETWORK_SETTINGS, Overrides, as_flags
+from vision.core.console import log_warnings
 from vision.core.errors import InputError, name_some
-from vision.io.tensors import load_torch_file
 
+logger = logging.getLogger(__name__)
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod|_checkpoint_wrapped_module)\.")
 _BLOCK_KEY = re.compile(r"blocks\.(\d+)\.module_list\.(.+)")
 _OUTER_NAMES = {
@@ -43,50 +49,42 @@ _BLOCK_NAMES = {
     "2.f.c_fc.weight": "mlp.0.weight",
     "2.f.c_proj.weight": "mlp.2.weight",
 }
-_LACT_CHANNELS = PLUCKER_RAYS.input_channels - 1  # LaCT has no time channel.
+_STATIC_CHANNELS = PLUCKER_RAYS.input_channels - 1  # LaCT and the static FSM models have no time channel.
 
 
-def import_checkpoint(
-    path: Path, *, resolution: int | None = None, chunk_views: int | None = None, max_frames: int | None = None
-) -> Network:
-    """Build a network from a checkpoint. The settings that its shapes do not reveal are those of the released models.
+def import_checkpoint(path: Path, *, elastic: Mapping[str, Any] | None = None, **settings: Any) -> Network:
+    """Build a network from a checkpoint, and log the settings that its tensors' shapes do not reveal.
 
-    The resolution defaults to the `res128` or `res256` in the file's name, or else 256.
+    Those come from `settings` and `elastic`, which are named as in `NetworkConfig` and `ElasticConfig`. Any other comes
+    from the training config if the checkpoint has it, or else is that of the released models.
     """
-    checkpoint = load_torch_file(path)
-    state = checkpoint.get("model", checkpoint) if isinstance(checkpoint, dict) else None
-    state = _strip_wrappers(state) if isinstance(state, dict) else {}
-    if "input_linear.weight" not in state:
-        raise InputError(f"{path} is not an FSM or LaCT checkpoint: it has no input_linear.weight.")
-    tensors = {convert_key(key): value for key, value in state.items() if not key.startswith("loss_mgr.")}
-    if resolution is None:
-        in_name = re.search(r"res(\d+)", path.name)
-        resolution = int(in_name[1]) if in_name else 256
+    flags = Overrides(settings, elastic or {})
+    checkpoint = load_checkpoint(path)
+    tensors = _rename_tensors(path, checkpoint)
     try:
         shape = _infer_architecture(tensors)
         pixel_weights = tensors["backbone.tokenizer.project.weight"].unflatten(1, (shape["patch_size"] ** 2, -1))
-    except (KeyError, ValueError, RuntimeError, AttributeError, ZeroDivisionError) as error:
+    except (KeyError, ValueError, TypeError, RuntimeError, AttributeError, ZeroDivisionError) as error:
         raise InputError(f"{path} is not a whole checkpoint: {error} is missing or misshapen.") from error
-    is_lact = pixel_weights.shape[-1] == _LACT_CHANNELS
-    if is_lact:  # The time channel gets zero weight.
+    is_static = pixel_weights.shape[-1] == _STATIC_CHANNELS
+    if is_static:  # The time channel gets zero weight.
         tensors["backbone.tokenizer.project.weight"] = F.pad(pixel_weights, (0, 1)).flatten(1)
-    else:
-        tensors |= _stored_anchors(path, checkpoint)
-    config = NetworkConfig(
-        resolution=resolution,
-        chunk_views=(0 if is_lact else 8) if chunk_views is None else chunk_views,
-        max_frames=max_frames or (128 if resolution <= 128 else 256),
-        elastic=ElasticConfig(enabled=not is_lact, state="shared"),
-        **shape,
-    )
-    network = Network(config)
-    expected = {name: tensor.shape for name, tensor in network.state_dict().items()}
-    found = {name: getattr(tensor, "shape", None) for name, tensor in tensors.items()}
-    wrong = sorted(name for name in expected | found if name not in found or expected.get(name, ()) != found[name])
-    if wrong:
-        raise InputError(f"{path} has missing, extra or misshapen tensors: {name_some(wrong)}.")
-    network.load_state_dict(tensors)
-    return network.eval()
+    anchors = _stored_anchors(path, checkpoint)
+    config = _released_config(path, shape, flags, is_static=is_static, has_anchors=bool(anchors))
+    _check_shapes(path, tensors | anchors, config)
+
+    recorded = AuthorsConfig(path, checkpoint)
+    if recorded:
+        config = recorded.apply(config, flags)
+    config = flags.apply(config)
+    log_warnings(flags.warnings(config), __name__)
+    if not anchors:
+        is_whole = "now_iters" in checkpoint or "optimizer" in checkpoint
+        _warn_of_missing_anchors(path, config, may_be_stripped=not (is_whole or is_static or flags.elastic))
+    source = "come from its training config" if recorded else "are not in it, and are assumed"
+    used = as_flags(config, *NETWORK_SETTINGS)
+    logger.info("Unless you gave them to `fsm import`, these settings of %s %s: %s", path.name, source, used)
+    return assemble(config, {name: tensor.float() for name, tensor in (tensors | anchors).items()})
 
 
 def convert_key(key: str) -> str:
@@ -95,6 +93,15 @@ def convert_key(key: str) -> str:
     if match and match[2] in _BLOCK_NAMES:
         return f"backbone.blocks.{match[1]}.{_BLOCK_NAMES[match[2]]}"
     return _OUTER_NAMES.get(key, key)
+
+
+def _rename_tensors(path: Path, checkpoint: object) -> dict[str, Tensor]:
+    """Return the network's tensors under our names, from a whole checkpoint or from only its `model` entry."""
+    state = checkpoint.get("model", checkpoint) if isinstance(checkpoint, dict) else None
+    state = _strip_wrappers(state) if isinstance(state, dict) else {}
+    if "input_linear.weight" not in state:
+        raise InputError(f"{path} is not an FSM or LaCT checkpoint: it has no input_linear.weight.")
+    return {convert_key(key): value for key, value in state.items() if not key.startswith("loss_mgr.")}
 
 
 def _strip_wrappers(state: dict[Any, Any]) -> dict[str, Any]:
@@ -107,7 +114,7 @@ def _infer_architecture(tensors: dict[str, Tensor]) -> dict[str, Any]:
     outputs = len(tensors["decoder.to_pixels.weight"])
     is_lrm = outputs * NEAREST_POINT_RAYS.input_channels == patch_values * GAUSSIAN_CHANNELS
     patch_size = math.isqrt(outputs // (GAUSSIAN_CHANNELS if is_lrm else 3))
-    channels = [NEAREST_POINT_RAYS.input_channels] if is_lrm else [PLUCKER_RAYS.input_channels, _LACT_CHANNELS]
+    channels = [NEAREST_POINT_RAYS.input_channels] if is_lrm else [PLUCKER_RAYS.input_channels, _STATIC_CHANNELS]
     if patch_values / patch_size**2 not in channels:
         raise ValueError("input_linear.weight")
     heads, size, hidden = tensors["backbone.blocks.0.memory.gate"].shape
@@ -122,15 +129,59 @@ def _infer_architecture(tensors: dict[str, Tensor]) -> dict[str, Any]:
     }
 
 
+def _released_config(
+    path: Path, shape: dict[str, Any], flags: Overrides, *, is_static: bool, has_anchors: bool
+) -> NetworkConfig:
+    """Return the settings of the released models, at the resolution of `flags`, of the file's name, or else of 256."""
+    in_name = re.search(r"res(\d+)", path.name)
+    resolution = flags.network.get("resolution") or (int(in_name[1]) if in_name else 256)
+    is_lact = is_static and not has_anchors
+    return NetworkConfig(
+        resolution=resolution,
+        chunk_views=0 if is_lact else 8,
+        max_frames=128 if resolution <= 128 else 256,
+        elastic=ElasticConfig(enabled=has_anchors, importance="si", anchor="streaming-ema", state="shared"),
+        **shape,
+    )
+
+
 def _stored_anchors(path: Path, checkpoint: dict[str, Any]) -> dict[str, Tensor]:
-    """The anchors date from the start of the authors' training run, so they cannot be rebuilt from the weights."""
+    """Return the first block's anchors and importances, which the trainer saves only if the elastic step is on.
+
+    They date from the start of the training run, so they cannot be rebuilt from the weights.
+    """
+    buffers = checkpoint.get("ewc_buffers")
+    if buffers is None:
+        return {}
     tensors = {}
     try:
-        stored = _strip_wrappers(checkpoint["ewc_buffers"])["blocks.0.module_list.1.f"]
+        stored = _strip_wrappers(buffers)["blocks.0.module_list.1.f"]
         for index, matrix in enumerate(FastWeights._fields):
             tensors[f"backbone.shared_anchors.{matrix}_anchor"] = stored[f"w{index}_star"]
             tensors[f"backbone.shared_anchors.{matrix}_importance"] = stored[f"F{index}"]
-    except (KeyError, TypeError, AttributeError) as error:
-        cause = f"{path} lacks the first block's ewc_buffers, and its weights give other images without them."
-        raise InputError(f"{cause} Import the whole checkpoint, not only its `model` entry.") from error
+    except (KeyError, IndexError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is not a whole checkpoint: its ewc_buffers lack the first block's.") from error
     return tensors
+
+
+def _check_shapes(path: Path, tensors: dict[str, Tensor], config: NetworkConfig) -> None:
+    expected = {name: tensor.shape for name, tensor in build_unloaded(config).state_dict().items()}
+    found = {name: getattr(tensor, "shape", None) for name, tensor in tensors.items()}
+    wrong = sorted(name for name in expected | found if name not in found or expected.get(name, ()) != found[name])
+    if wrong:
+        raise InputError(f"{path} has missing, extra or misshapen tensors: {name_some(wrong)}.")
+
+
+def _warn_of_missing_anchors(path: Path, config: NetworkConfig, *, may_be_stripped: bool) -> None:
+    if config.elastic.is_shared:
+        logger.warning(
+            "%s has no ewc_buffers, so the anchors start at the first block's weights, as in the authors' evaluation. "
+            "Those of a training run differ, and give other images.",
+            path,
+        )
+    elif may_be_stripped:
+        logger.warning(
+            "%s has no ewc_buffers, so the elastic step is off. If the model was trained with it, import the whole "
+            "checkpoint and not only its `model` entry, or pass --elastic to `fsm import`.",
+            path,
+        )

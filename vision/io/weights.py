@@ -1,9 +1,10 @@
-"""Finding the file that a user means by a run folder, a weights file or the word `shipped`."""
+"""Finding the file that a user means by a run folder, a weights file, an `hf://` address or the word `shipped`."""
 
 import os
 from pathlib import Path
 
 from vision.core.errors import InputError
+from vision.io.hub import local_file
 
 WEIGHTS_NAME = "weights.safetensors"  # The trained weights, or the distilled set, in a run folder.
 
@@ -12,7 +13,7 @@ def find_weights(run_or_file: str | os.PathLike[str], *, shipped: Path | None = 
     """Return the path of an existing weights file. `shipped` is the file that comes with the package, if any does."""
     if shipped and os.fspath(run_or_file) == "shipped":
         return shipped
-    path = Path(run_or_file).expanduser()
+    path = local_file(run_or_file)
     if path.is_dir():
         if not (path / WEIGHTS_NAME).exists():
             raise InputError(f"{path} holds no {WEIGHTS_NAME}. Give the folder of a finished run of `vision.fit`.")
