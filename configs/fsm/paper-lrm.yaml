@@ -1,4 +1,5 @@
-# The paper's LRM pretraining, with 313,035,336 parameters: --preset paper --preset paper-lrm
+# LRM pretraining as in the authors' config, with 313,035,336 parameters: --preset paper --preset paper-lrm
+# The VGG19 loss is their code's. For the LPIPS that the paper's text gives, set lpips_weight to 0.5 and vgg19 to null.
 # Before `finetune`, keep this preset and set --model.distance_steps 0.
 model:
   network: {decoder: lrm}

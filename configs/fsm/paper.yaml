@@ -1,4 +1,6 @@
-# The paper's LVSM pretraining: 312,347,208 parameters at 128 px, for 8 GPUs.
+# LVSM pretraining as in the authors' config: 312,347,208 parameters at 128 px, for 8 GPUs. It starts from scratch, as
+# that config does. The paper's final model started from LaCT weights that were trained on DL3DV.
+# The paper's text names seven data sets. The config has two more, Waymo and Ego-Exo4D.
 checkpoint_every_n_steps: 1000
 model:
   network:

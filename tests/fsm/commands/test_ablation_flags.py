@@ -1,6 +1,9 @@
 """`fsm evaluate` with the paper's protocols, and with other settings of the memory than the weights' own."""
 
 import json
+import re
+import shutil
+import subprocess
 from dataclasses import asdict
 
 import pytest
@@ -9,6 +12,7 @@ from fsm.__main__ import main
 from fsm.model.config import ElasticConfig
 from fsm.model.weights import save_weights
 from tests import captures
+from tests.conftest import ROOT
 from tests.fsm.conftest import tiny_network
 
 SHARED = {"elastic": ElasticConfig(state="shared")}
@@ -117,3 +121,21 @@ def test_bad_flags_exit_2_with_the_cause(flags, cause, command):
     outcome = command(flags, causal=True)
     assert outcome.status == 2
     assert cause in outcome.err
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(shutil.which("bash") is None, reason="needs bash")
+@pytest.mark.usefixtures("no_vgg16")
+def test_the_loops_of_the_manual_run(run, weights, tmp_path, monkeypatch):
+    """Bash expands the loops into a list of commands, which then run in this process."""
+    monkeypatch.chdir(tmp_path)
+    captures.manifest(captures.generate(136, (16, 16)), tmp_path / "CAPTURES/a")
+    shutil.copy(weights, "RUN")
+    page = (ROOT / "docs/recipes/ablation.md").read_text("utf-8")
+    loops = re.findall(r"^```bash\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    subprocess.run(["bash", "-ec", "\n".join(['trifocal() { echo "${@:2}" >> commands; }', *loops])], check=True)
+    reports = [json.loads(run(main, *line.split()).out) for line in (tmp_path / "commands").read_text().splitlines()]
+    table, figure = reports[:8], reports[8:]
+    assert len({json.dumps(report["network"]) for report in table}) == 8
+    assert len({tuple(report["captures"][0]["targets"]) for report in table}) == 1
+    assert [len(report["captures"][0]["inputs"]) for report in figure] == [8, 16, 32, 64, 128] * 2
