@@ -7,14 +7,13 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeVar
 
 from tqdm import tqdm
 
 from vision.core.errors import InputError, StopRequested, did_you_mean, first_line
-from vision.core.process import configure_loggers, discard_output, handle_signals
+from vision.core.process import configure_loggers, discard_output, handle_signals, import_without_collecting
 
 Item = TypeVar("Item")
 _PACKAGES = ("vision", "fsm", "rppg", "distill")
@@ -62,7 +61,12 @@ def run_subcommand(parser: argparse.ArgumentParser, arguments: Sequence[str] | N
     if unknown:
         hint = did_you_mean(unknown[0].partition("=")[0], re.findall(r"--[\w-]+", options.usage()))
         parser.error(f"unrecognized arguments: {' '.join(unknown)}.{hint}")
-    return run_command(lambda: import_module(options.module).run(options), debug=options.debug)
+
+    def command() -> None:
+        with import_without_collecting(options.module) as module:
+            module.run(options)
+
+    return run_command(command, debug=options.debug)
 
 
 def run_command(command: Callable[[], None], *, debug: bool) -> int:

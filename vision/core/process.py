@@ -1,6 +1,7 @@
 """Everything that changes a whole process. Only commands use it, and they undo what can be undone before returning."""
 
 import atexit
+import gc
 import logging
 import os
 import signal
@@ -9,7 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from types import FrameType
+from importlib import import_module
+from types import FrameType, ModuleType
 from typing import NoReturn
 
 _M_MMAP_THRESHOLD = -3  # The number of that option in glibc's malloc.h
@@ -50,6 +52,23 @@ def return_large_blocks() -> None:
 def discard_output() -> None:
     """Send standard output nowhere. Once its reader has gone, Python would fail again when it flushes at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def import_without_collecting(name: str) -> Iterator[ModuleType]:
+    """Import a module with the garbage collector paused. Within the block, it passes over all that exists by then.
+
+    Importing PyTorch makes some hundred thousand objects that live to the end, and each full collection visits them.
+    """
+    with ExitStack() as undo:
+        with ExitStack() as resume:
+            if gc.isenabled():
+                gc.disable()
+                resume.callback(gc.enable)
+            module = import_module(name)
+            gc.freeze()
+            undo.callback(gc.unfreeze)
+        yield module
 
 
 @contextmanager

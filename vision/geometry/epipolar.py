@@ -5,7 +5,6 @@ from typing import NamedTuple, TypeAlias
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
-from kornia.geometry import epipolar
 from torch import Tensor
 
 from vision.geometry.cameras import Intrinsics, back_project, intrinsics_matrix, project
@@ -26,17 +25,20 @@ def fundamental_matrix(world_from_camera: Poses, intrinsics_px: Intrinsics) -> F
     """Return the F for which x₂ᵀ F x₁ = 0, whatever the length of the baseline."""
     first, second = world_from_camera[:, :3, :3]
     baseline = F.normalize(world_from_camera[0, :3, 3] - world_from_camera[1, :3, 3], dim=0, eps=1e-30)
-    essential = epipolar.cross_product_matrix((baseline @ second)[None])[0] @ second.T @ first
-    return epipolar.fundamental_from_essential(essential, *intrinsics_matrix(intrinsics_px))
+    essential = second.T @ torch.linalg.cross(baseline[:, None], first, dim=0)  # R₂ᵀ [b]ₓ R₁
+    first_inverse, second_inverse = intrinsics_matrix(intrinsics_px).inverse()
+    fundamental: Tensor = second_inverse.T @ essential @ first_inverse
+    return fundamental
 
 
 def epipolar_errors_px(matches_px: Matches, world_from_camera: Poses, intrinsics_px: Intrinsics) -> PerMatch:
     """Return each match's distance from its epipolar line, averaged over the two images."""
-    # kornia guards its divisions with an absolute epsilon, so give the lines normals of about unit length.
-    fundamental = fundamental_matrix(world_from_camera, intrinsics_px)[None] * intrinsics_px[:, :2].mean()
-    in_second = epipolar.left_to_right_epipolar_distance(matches_px[:1], matches_px[1:], fundamental)
-    in_first = epipolar.right_to_left_epipolar_distance(matches_px[:1], matches_px[1:], fundamental)
-    return (in_first + in_second)[0] / 2
+    # kornia, which the tests compare this with, takes longer to import than all of a capture's matches take here.
+    fundamental = fundamental_matrix(world_from_camera, intrinsics_px)
+    points = F.pad(matches_px, (0, 1), value=1)
+    lines = torch.stack([points[1] @ fundamental, points[0] @ fundamental.T])  # In the first image, and in the second
+    distances: Tensor = (lines * points).sum(-1).abs() / lines[..., :2].norm(dim=-1).clamp_min(1e-30)
+    return distances.mean(0)
 
 
 def rotation_errors_px(matches_px: Matches, world_from_camera: Poses, intrinsics_px: Intrinsics) -> PerMatch:

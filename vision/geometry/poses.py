@@ -5,7 +5,6 @@ from typing import NamedTuple, TypeAlias
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
-from kornia.geometry.conversions import quaternion_to_rotation_matrix
 from torch import Tensor
 
 Pose: TypeAlias = Float[Tensor, "*#batch 4 4"]
@@ -58,6 +57,8 @@ def pose_from(rotation: Float[Tensor, "*batch 3 3"], translation: Vector) -> Pos
 
 def pose_from_quaternion(quaternion_wxyz: Float[Tensor, "*batch 4"], translation: Vector) -> Pose:
     """Assemble a 4×4 pose from a quaternion and a translation."""
+    from kornia.geometry.conversions import quaternion_to_rotation_matrix  # Slow to import, and few formats need it.
+
     return pose_from(quaternion_to_rotation_matrix(quaternion_wxyz), translation)
 
 

@@ -2,11 +2,10 @@
 
 import math
 
+import scipy  # Its subpackages load on first use, and encoding a capture needs none.
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
-from scipy.ndimage import gaussian_filter1d
-from scipy.spatial.transform import Rotation, Slerp
 from torch import Tensor
 
 from vision.geometry.poses import Poses, Vector, flip_axes, look_along, nearest_orthogonal, pose_from
@@ -20,7 +19,8 @@ def interpolate_poses(world_from_camera: Poses, positions: Float[Tensor, " frame
     mirrored = torch.linalg.det(world_from_camera[:, :3, :3]) < 0
     proper = torch.where(mirrored[:, None, None], flip_axes(world_from_camera, "x"), world_from_camera)
     positions = positions.clamp(0, count - 1)
-    rotations = Slerp(range(count), Rotation.from_matrix(proper[:, :3, :3].numpy()))(positions.numpy())
+    key_rotations = scipy.spatial.transform.Rotation.from_matrix(proper[:, :3, :3].numpy())
+    rotations = scipy.spatial.transform.Slerp(range(count), key_rotations)(positions.numpy())
     before = positions.long().clamp(max=count - 2)
     centres = torch.lerp(proper[before, :3, 3], proper[before + 1, :3, 3], (positions - before)[:, None])
     poses = pose_from(torch.from_numpy(rotations.as_matrix()).to(centres.dtype), centres)
@@ -29,7 +29,8 @@ def interpolate_poses(world_from_camera: Poses, positions: Float[Tensor, " frame
 
 def smooth_poses(world_from_camera: Poses, sigma_frames: float) -> Poses:
     """Round a path's corners and remove its shake with a Gaussian filter."""
-    blurred = torch.from_numpy(gaussian_filter1d(world_from_camera.numpy(), sigma_frames, axis=0, mode="nearest"))
+    filtered = scipy.ndimage.gaussian_filter1d(world_from_camera.numpy(), sigma_frames, axis=0, mode="nearest")
+    blurred = torch.from_numpy(filtered)
     return pose_from(nearest_orthogonal(blurred[:, :3, :3]), blurred[:, :3, 3])
 
 

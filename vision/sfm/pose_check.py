@@ -19,10 +19,13 @@ from vision.data.captures.record import Capture, Frame, stack_poses
 from vision.data.splits import group_by_camera, moments
 from vision.geometry.epipolar import Matches, epipolar_errors_px, rotation_errors_px, triangulate
 from vision.geometry.poses import Poses, flip_axes, is_stationary, pose_from
-from vision.sfm.matching import detect_features, verified_matches
+from vision.sfm.matching import DETAILED_LONG_SIDE, detect_features, verified_matches
 
 _MatchedPair = tuple[tuple[Frame, Frame], Matches]
 _PAIRS = 10
+_QUICK_PAIRS = 5
+_QUICK_LONG_SIDE = 256
+_CLEAR_GAIN = 2  # One convention fits clearly better than another if its error is this many times smaller.
 _MIN_PARALLAX_RAD = math.radians(0.5)
 _NOISE_FLOOR = 3e-4  # As a fraction of the image diagonal. Smaller errors are all equally good,
 _MAX_ERROR = 0.008  # and larger ones than this are all bad.
@@ -59,13 +62,37 @@ class _Score(NamedTuple):
     in_front: float  # The fraction of matches in front of both cameras, among those with the parallax to tell
 
 
-def check_poses(capture: Capture) -> PoseCheck:
-    """Check a capture's poses against feature matches between some of its images, in pixels as they are stored."""
-    pairs = _match_neighbours(_telling_frames(capture.frames))
+def check_poses(capture: Capture, *, quick: bool = False) -> PoseCheck:
+    """Check a capture's poses against feature matches between some of its images, in pixels as they are stored.
+
+    With `quick`, a few small images are tried first, and poses that clearly fit those pass with a coarser error.
+    Warnings always come from the detailed check.
+    """
+    frames = _telling_frames(capture.frames)
+    if quick and max(max(frame.size_hw) for frame in frames) > _QUICK_LONG_SIDE:
+        error_px = _error_if_clearly_right(_match_neighbours(frames, _QUICK_PAIRS, _QUICK_LONG_SIDE))
+        if error_px is not None:
+            return PoseCheck(True, error_px)
+    return _judge(_match_neighbours(frames, _PAIRS, DETAILED_LONG_SIDE), capture.format)
+
+
+def _error_if_clearly_right(pairs: Sequence[_MatchedPair]) -> float | None:
+    """Return the poses' error if they fit well and no other convention comes near, and otherwise None."""
+    if len(pairs) < _QUICK_PAIRS - 1:
+        return None
+    given = _score(pairs, lambda poses: poses)
+    if given.in_front < 0.75 or _CLEAR_GAIN * given.error_px > _MAX_ERROR * _diagonal_px(pairs):
+        return None
+    others = (_score(pairs, correct) for correct in _CORRECTIONS.values())
+    has_rival = any(other.in_front >= 0.25 and other.error_px < _CLEAR_GAIN * given.error_px for other in others)
+    return None if has_rival else given.error_px
+
+
+def _judge(pairs: Sequence[_MatchedPair], capture_format: str) -> PoseCheck:
     if not pairs:
         return PoseCheck(None, None, ("The poses were not checked: no two frames share enough texture.",))
     given = _score(pairs, lambda poses: poses)
-    diagonal = median(math.hypot(*frames[0].size_hw) for frames, _ in pairs)
+    diagonal = _diagonal_px(pairs)
     floor_px = _NOISE_FLOOR * diagonal
     max_px = _MAX_ERROR * diagonal
     behind = given.in_front < 0.25
@@ -75,11 +102,13 @@ def check_poses(capture: Capture) -> PoseCheck:
         # Simple motions fit several conventions equally. Among those, name the commonest mistake.
         tie_px = 1.2 * (min(errors.values()) + floor_px)
         advice, corrected_px = next((advice, error) for advice, error in errors.items() if error + floor_px <= tie_px)
-        if capture.format == transforms.FORMAT:  # Its reader has flipped the axes already, which swaps two remedies.
+        if capture_format == transforms.FORMAT:  # Its reader has flipped the axes already, which swaps two remedies.
             advice = {_INVERT: _INVERT_AND_FLIP, _INVERT_AND_FLIP: _INVERT}.get(advice, advice)
         gain = (given.error_px + floor_px) / (corrected_px + floor_px)
-        if gain > 2 or (behind and gain > 0.67):
-            symptom = f"epipolar error {given.error_px:.2f} px" if gain > 2 else "the scene is behind the cameras"
+        if gain > _CLEAR_GAIN or (behind and gain > 0.67):
+            symptom = f"epipolar error {given.error_px:.2f} px"
+            if gain <= _CLEAR_GAIN:
+                symptom = "the scene is behind the cameras"
             warning = f"The poses do not fit the images ({symptom}): {advice}, which gives {corrected_px:.2f} px."
             return PoseCheck(False, given.error_px, (warning,))
     if given.error_px > max_px or behind:
@@ -91,33 +120,40 @@ def check_poses(capture: Capture) -> PoseCheck:
     return PoseCheck(True, given.error_px)
 
 
+def _diagonal_px(pairs: Sequence[_MatchedPair]) -> float:
+    return median(math.hypot(*frames[0].size_hw) for frames, _ in pairs)
+
+
 def _telling_frames(frames: Sequence[Frame]) -> Sequence[Frame]:
     """Return one moment of a fixed rig, or else all frames. Two images from one fixed camera fit any pose."""
     fullest = max(moments(frames), key=len)
+    if len(fullest) == 1:  # A video is no rig, and grouping its frames would take a kilobyte for each.
+        return frames
     return fullest if 1 < len(group_by_camera(frames)) <= len(fullest) else frames
 
 
-def _match_neighbours(frames: Sequence[Frame]) -> list[_MatchedPair]:
+def _match_neighbours(frames: Sequence[Frame], count: int, long_side: int) -> list[_MatchedPair]:
     """Match neighbours in time, some way apart in a dense video. Unordered photos fall back on neighbours in space."""
     centres = stack_poses(frames)[:, :3, 3]
-    starts = np.unique(np.linspace(0, len(frames) - 1, _PAIRS, endpoint=False).astype(int)).tolist()
+    starts = np.unique(np.linspace(0, len(frames) - 1, count, endpoint=False).astype(int)).tolist()
     gap = min(max(1, len(frames) // 30), 8)
     nearest = [int((centres - centres[start]).norm(dim=-1).argsort()[min(1, len(frames) - 1)]) for start in starts]
     matched: list[_MatchedPair] = []
     tried: set[tuple[int, int]] = set()
     for partners in ([start + gap for start in starts], [start + 1 for start in starts], nearest):
         pairs = {(min(a, b), max(a, b)) for a, b in zip(starts, partners, strict=True) if a != b and b < len(frames)}
-        matched += _match_pairs(frames, sorted(pairs - tried))
+        matched += _match_pairs(frames, sorted(pairs - tried), long_side)
         tried |= pairs
-        if len(matched) >= _PAIRS // 2:
+        if len(matched) >= count // 2:
             break
     return matched
 
 
-def _match_pairs(frames: Sequence[Frame], pairs: Sequence[tuple[int, int]]) -> Iterator[_MatchedPair]:
+def _match_pairs(frames: Sequence[Frame], pairs: Sequence[tuple[int, int]], long_side: int) -> Iterator[_MatchedPair]:
     needed = sorted({index for pair in pairs for index in pair})
     decoded = decode_frames(frames[index] for index in needed)
-    features = {index: detect_features(pixels) for index, (_, pixels) in zip(needed, decoded, strict=True)}
+    detected = (detect_features(pixels, long_side=long_side) for _, pixels in decoded)
+    features = dict(zip(needed, detected, strict=True))
     for first, second in pairs:
         matches_px = verified_matches(features[first], features[second])
         if matches_px is not None:

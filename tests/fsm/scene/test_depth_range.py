@@ -1,10 +1,14 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
 
 from fsm.generated.scenes import sample_scene
+from fsm.scene import depth_range
 from fsm.scene.depth_range import add_margin, find_sweep_ranges
 from vision.io.pixels import to_pixels
+from vision.sfm.matching import detect_features
 
 SIZE_HW = (96, 128)
 
@@ -48,6 +52,32 @@ def test_without_parallax_the_range_is_still_valid(stride, views, views_of_a_roo
     ranges = find_sweep_ranges(lambda _: images[0], poses, intrinsics[:views], SIZE_HW)
     assert ranges.isfinite().all()
     assert ((ranges[:, 0] >= 0) & (ranges[:, 0] < ranges[:, 1])).all()
+
+
+def test_a_long_video_is_matched_in_256_views_whose_features_are_not_held(views_of_a_room, monkeypatch):
+    images, poses, intrinsics, _ = views_of_a_room
+    features = detect_features(images[0])
+    held_bytes = []
+
+    def detect(*_, **__):
+        held_bytes.append(tracemalloc.get_traced_memory()[0])
+        return features._replace(descriptors=features.descriptors.copy())
+
+    monkeypatch.setattr(depth_range, "detect_features", detect)
+    tracemalloc.start()
+    try:
+        ranges = find_sweep_ranges(blank, poses[[0] * 1200], intrinsics[[0] * 1200], SIZE_HW)
+    finally:
+        tracemalloc.stop()
+    assert ranges.isfinite().all()
+    assert len(held_bytes) == 256
+    assert held_bytes[-1] - held_bytes[1] < 0.2 * 256 * features.descriptors.nbytes
+
+
+@pytest.mark.parametrize("count", [0, 19_999, 20_000, 70_001])
+def test_points_are_thinned_as_by_slicing_all_of_them(count):
+    points = torch.rand(count, 3, dtype=torch.float64)
+    assert torch.equal(depth_range._thin_points(points.split(333)), points[:: count // 20_000 + 1])
 
 
 def test_the_margin_grows_with_the_field_of_view_up_to_a_limit():

@@ -4,6 +4,7 @@ import math
 
 import torch
 from hypothesis import given
+from kornia.geometry import epipolar as kornia_epipolar
 from torch.testing import assert_close
 
 from tests.vision.geometry.conftest import DOWN, INTRINSICS, random_poses, seeds, tensor
@@ -23,6 +24,20 @@ def test_true_matches_have_no_error_and_triangulate_to_their_depths(seed):
     matches, depths = cameras.project(3 * random_poses(seed + 1, 6)[:, :3, 3], pair, intrinsics)
     assert epipolar.epipolar_errors_px(matches, pair, intrinsics).max() < 1e-4
     assert_close(epipolar.triangulate(matches, pair, intrinsics).depths, depths, atol=1e-5, rtol=1e-5)
+
+
+@given(seeds)
+def test_errors_are_those_of_kornia(seed):
+    pair = random_poses(seed, 2)
+    intrinsics = torch.stack([INTRINSICS, 2 * INTRINSICS])
+    matches = 30 * random_poses(seed + 1, 12)[:, :2, 3].reshape(2, 6, 2)
+    first, second = pair.inverse()[:, :3].split(1)
+    essential = kornia_epipolar.essential_from_Rt(first[..., :3], first[..., 3:], second[..., :3], second[..., 3:])
+    calibrations = cameras.intrinsics_matrix(intrinsics).split(1)
+    fundamental = 1e6 * kornia_epipolar.fundamental_from_essential(essential, *calibrations)  # To dwarf its epsilon
+    in_second = kornia_epipolar.left_to_right_epipolar_distance(matches[:1], matches[1:], fundamental)
+    in_first = kornia_epipolar.right_to_left_epipolar_distance(matches[:1], matches[1:], fundamental)
+    assert_close(epipolar.epipolar_errors_px(matches, pair, intrinsics), (in_first + in_second)[0] / 2)
 
 
 def test_a_stereo_pair_triangulates_as_focal_length_times_baseline_over_disparity():

@@ -8,11 +8,18 @@ import pytest
 from tests import captures
 from tests.captures import OPENGL, Truth
 from vision.data.captures.discovery import find_captures, load_capture
+from vision.sfm import pose_check
+from vision.sfm.matching import detect_features
 from vision.sfm.pose_check import check_poses
 
 
 def check(truth, folder, writer=captures.manifest):
-    return check_poses(load_capture(writer(truth, folder)))
+    """Check a capture, and make sure that the quick check comes to the same verdict and warnings."""
+    capture = load_capture(writer(truth, folder))
+    result = check_poses(capture)
+    quick = check_poses(capture, quick=True)
+    assert (quick.consistent, quick.warnings) == (result.consistent, result.warnings)
+    return result
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-4, 0), (1, 6e6)])
@@ -40,6 +47,22 @@ def test_the_mistake_is_named(writer, mistake, named, not_named, detailed_truth,
     assert result.consistent is False
     assert named in result.warnings[0]
     assert not_named not in result.warnings[0]
+
+
+def test_the_quick_check_needs_large_images_only_for_doubtful_poses(detailed_truth, tmp_path, monkeypatch):
+    def long_sides_searched(poses):
+        sides = set()
+
+        def detect(pixels, long_side):
+            sides.add(long_side)
+            return detect_features(pixels, long_side=long_side)
+
+        monkeypatch.setattr(pose_check, "detect_features", detect)
+        check_poses(load_capture(captures.manifest(detailed_truth.with_poses(poses), tmp_path)), quick=True)
+        return sides
+
+    assert long_sides_searched(detailed_truth.poses) == {256}
+    assert long_sides_searched(detailed_truth.poses @ OPENGL) == {256, 640}
 
 
 def test_poses_of_other_images_do_not_pass(detailed_truth, tmp_path):
