@@ -17,7 +17,7 @@ CHUNK_SIZE = 4
 WIDTH = 32
 
 
-def random_pairs(batch):
+def random_pairs(batch: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Every sequence pairs its keys with other values, so the answers can come only from the memory."""
     keys = torch.rand(batch, SYMBOLS).argsort()[:, :PAIRS]
     values = torch.randint(SYMBOLS, (batch, PAIRS))

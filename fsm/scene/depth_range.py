@@ -77,7 +77,7 @@ def _triangulate_features(
         features = [_set_aside(found, file) for found in detected]
         pairs = ([first, second] for first, second in sorted(set(_view_pairs(poses))))
         batches = (
-            _triangulate_pair(*(features[view]() for view in pair), poses[pair], intrinsics_px[pair], max(1, scale))
+            _triangulate_pair([features[view]() for view in pair], poses[pair], intrinsics_px[pair], max(1, scale))
             for pair in pairs
         )
         return _thin_points(batches).to(poses.dtype)
@@ -99,10 +99,10 @@ def _read_features(file: IO[bytes], offset: int, count: int, pixel_size: float) 
 
 
 def _triangulate_pair(
-    first: Features, second: Features, poses: Tensor, intrinsics_px: Tensor, enlargement: float
+    features: list[Features], poses: Tensor, intrinsics_px: Tensor, enlargement: float
 ) -> Float[Tensor, "point 3"]:
     """Return the points on which two views and their poses agree. Thresholds grow with the images' `enlargement`."""
-    matches_px = torch.from_numpy(candidate_matches(first, second))
+    matches_px = torch.from_numpy(candidate_matches(*features))
     if not matches_px.numel() or is_stationary(poses[:, :3, 3]):
         return poses.new_zeros(0, 3)
     depths, parallax_rad = triangulate(matches_px, poses, intrinsics_px)
