@@ -10,7 +10,6 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
-from kornia.geometry.conversions import rotation_matrix_to_quaternion
 from torch import Tensor
 
 from fsm.gaussians.parameters import GaussianParameters
@@ -60,6 +59,8 @@ class Gaussians4D(NamedTuple):
 
     def as_parameters(self, rotation: Float[Tensor, "3 3"]) -> GaussianParameters:
         """Return the same Gaussians after `rotation`, and with times from 0 to 1."""
+        from kornia.geometry.conversions import rotation_matrix_to_quaternion  # Slow to import, and seldom needed
+
         slices = self.slices()
         rotation = rotation.to(self.means)
         rotated = (rotation @ symmetric(batch) @ rotation.T for batch in slices.covariances.split(_EIGH_BATCH))

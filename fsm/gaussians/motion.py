@@ -7,10 +7,10 @@ spline between the knots. A moving Gaussian follows a blend of a few nodes near 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
-from scipy.interpolate import CubicHermiteSpline
 from torch import Tensor
 
 from fsm.gaussians.parameters import GaussianParameters, rotations_from
@@ -60,7 +60,7 @@ class Motion:
         near = slice(max(following - 2, 0), following + 2)
         basis = np.eye(len(knot_times[near]))
         slopes = np.gradient(basis, knot_times[near], axis=0, edge_order=2 if len(basis) > 2 else 1)
-        spline = CubicHermiteSpline(knot_times[near], basis, slopes)
+        spline = scipy.interpolate.CubicHermiteSpline(knot_times[near], basis, slopes)
         weights = torch.from_numpy(spline(time)).to(self.translations)
         translations = torch.tensordot(weights, self.translations[near], dims=1)
         return translations, F.normalize(torch.tensordot(weights, self.rotations[near], dims=1))

@@ -2,9 +2,9 @@
 
 import cv2
 import numpy as np
+import scipy
 import torch
 from jaxtyping import Bool, Float
-from scipy import ndimage
 from torch import Tensor
 
 from vision.io.pixels import resize
@@ -36,5 +36,5 @@ def continued(values: Float[Tensor, "height width"], known: Bool[Tensor, "height
     """Give each pixel the value of the nearest `known` one."""
     if not known.any():
         return values
-    nearest = ndimage.distance_transform_edt(~known.cpu().numpy(), return_distances=False, return_indices=True)
+    nearest = scipy.ndimage.distance_transform_edt(~known.cpu().numpy(), return_distances=False, return_indices=True)
     return values[tuple(torch.from_numpy(nearest).long())]

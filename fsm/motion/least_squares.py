@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
 from vision.geometry.quads import Floats
 
@@ -36,8 +35,8 @@ def gauss_newton_step(terms: list[Terms], size: int) -> Floats:
     blocks = []
     for unknowns, slopes, _, _ in terms:
         row_starts = unknowns.shape[1] * np.arange(len(unknowns) + 1)
-        blocks.append(sparse.csr_array((slopes.ravel(), unknowns.ravel(), row_starts), (len(unknowns), size)))
-    jacobian = sparse.vstack(blocks)
-    weighted = jacobian.T @ sparse.diags_array(np.concatenate([term.weights for term in terms]))
+        blocks.append(scipy.sparse.csr_array((slopes.ravel(), unknowns.ravel(), row_starts), (len(unknowns), size)))
+    jacobian = scipy.sparse.vstack(blocks)
+    weighted = jacobian.T @ scipy.sparse.diags_array(np.concatenate([term.weights for term in terms]))
     gradient = weighted @ np.concatenate([term.residuals for term in terms])
-    return np.asarray(spsolve((weighted @ jacobian).tocsc(), -gradient, permc_spec="MMD_AT_PLUS_A"))
+    return np.asarray(scipy.sparse.linalg.spsolve((weighted @ jacobian).tocsc(), -gradient, permc_spec="MMD_AT_PLUS_A"))

@@ -1,10 +1,10 @@
 """From the segmenter's probabilities to masks in which a subject is solid, and nothing stray is left."""
 
 import numpy as np
+import scipy
 import torch
 from jaxtyping import Float
 from numpy.typing import NDArray
-from scipy import ndimage
 from torch import Tensor
 
 from fsm.motion.filters import dilated
@@ -20,7 +20,7 @@ def clean_masks(probabilities: Float[Tensor, "2 height width"]) -> Float[Tensor,
     changed = torch.maximum(subject, changed)
     # A change that has no subject near it is rather a reflection, which belongs to the still layer.
     near_change = dilated(changed, max(1, max(changed.shape) // 100)).numpy() > 0
-    kept = torch.from_numpy(ndimage.binary_propagation((probabilities[0] > _SURE).numpy(), mask=near_change))
+    kept = torch.from_numpy(scipy.ndimage.binary_propagation((probabilities[0] > _SURE).numpy(), mask=near_change))
     subject, changed = subject * kept, changed * kept
     holes = torch.from_numpy(_false_holes(subject.numpy() > 0.9, changed.numpy()))
     return torch.stack([subject, changed]).masked_fill(holes, 1)
@@ -28,7 +28,7 @@ def clean_masks(probabilities: Float[Tensor, "2 height width"]) -> Float[Tensor,
 
 def _false_holes(solid: NDArray[np.bool_], changed: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Mark gaps that a subject encloses, if they are small or have changed too. A real gap shows the background."""
-    gaps, _ = ndimage.label(ndimage.binary_fill_holes(solid) & ~solid)
+    gaps, _ = scipy.ndimage.label(scipy.ndimage.binary_fill_holes(solid) & ~solid)
     areas = np.bincount(gaps.ravel())
     false: NDArray[np.bool_] = (areas < _MAX_HOLE * solid.sum()) | (
         np.bincount(gaps.ravel(), changed.ravel()) > 0.6 * areas

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
-from scipy import ndimage
-from scipy.cluster.vq import vq
 from torch import Tensor
 
 from fsm.motion.filters import continued
@@ -54,7 +53,7 @@ class Links(NamedTuple):
 def cut_patches(cutout: Cutout, background_inverse_depth: Tensor) -> Patches:
     """Cut the subjects into patches of one colour each. The background's inverse depth has the cutout's size."""
     solid = cutout.alpha.cpu().numpy() > 0.5
-    pieces, _ = ndimage.label(solid, np.ones((3, 3)))
+    pieces, _ = scipy.ndimage.label(solid, np.ones((3, 3)))
     side = max(_MIN_PATCH_SIDE, round(np.sqrt(solid.sum() / _PATCHES)))
     rows, columns = np.nonzero(solid)
     pixel_colours = cutout.colour.cpu().numpy()[:, solid].T / cutout.alpha.cpu().numpy()[solid, None]
@@ -76,7 +75,7 @@ def cut_patches(cutout: Cutout, background_inverse_depth: Tensor) -> Patches:
     colours = _means(members, pixel_colours)
     # A mask may be broken at a thin wrist or ankle, so patches also touch across a small gap.
     reached = continued(torch.from_numpy(labels), torch.from_numpy(solid)).numpy()
-    neighbours, border_px = _touching(np.where(ndimage.binary_dilation(solid, iterations=_REACH_PX), reached, -1))
+    neighbours, border_px = _touching(np.where(scipy.ndimage.binary_dilation(solid, iterations=_REACH_PX), reached, -1))
     colour_gaps = np.abs(colours[neighbours[:, 0]] - colours[neighbours[:, 1]]).mean(axis=1)
     pose = cutout.camera.world_from_camera.double().cpu().numpy()
     down = pose[:3, :3] @ find_down(normals)
@@ -141,7 +140,7 @@ def _superpixels(places: Floats, colours: Floats) -> Indices:
     features = np.hstack([places, colours / (_COLOUR_TOLERANCE * np.sqrt(3))])
     members = np.unique(places.astype(np.int64), axis=0, return_inverse=True)[1]
     for _ in range(3 if len(places) else 0):
-        members = np.unique(vq(features, _means(members, features))[0], return_inverse=True)[1]
+        members = np.unique(scipy.cluster.vq.vq(features, _means(members, features))[0], return_inverse=True)[1]
     return members
 
 

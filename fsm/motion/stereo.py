@@ -6,8 +6,7 @@ semi-global matching (Hirschmüller 2008). Depths that no other views confirm ar
 
 import cv2
 import numpy as np
-import scipy.sparse
-import scipy.sparse.linalg
+import scipy
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import scipy
 import torch
 from jaxtyping import Float
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from fsm.gaussians.fitting.optimization import TrainingView
@@ -74,7 +74,7 @@ def _vote(points: Float[Tensor, "point 3"], camera: View, depth_map: Tensor) -> 
 
 def isotropic_gaussians(points: Tensor, pixel_sizes: Tensor, colours: Tensor, unit: float) -> GaussianParameters:
     """Size each by the mean distance to its neighbours (3DGS, §5.1), but keep it between 0.4 and 3 pixels."""
-    distances, _ = KDTree(points).query(points, _NEIGHBOURS + 1)  # The nearest is the point itself.
+    distances, _ = scipy.spatial.KDTree(points).query(points, _NEIGHBOURS + 1)  # The nearest is the point itself.
     spacings = torch.from_numpy(distances[:, 1:]).mean(dim=1)
     scales = (0.6 * spacings).clamp(0.4 * pixel_sizes, 3 * pixel_sizes) / unit
     gaussians = GaussianParameters(

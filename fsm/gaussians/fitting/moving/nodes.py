@@ -2,9 +2,9 @@
 
 from typing import NamedTuple, Self
 
+import scipy
 import torch
 from jaxtyping import Float, Int
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from fsm.gaussians.parameters import GaussianParameters
@@ -68,5 +68,5 @@ class NodeGraph(NamedTuple):
 def nearest(points: Float[Tensor, "point 3"], queries: Float[Tensor, "query 3"], count: int) -> tuple[Tensor, Tensor]:
     """Return the distances and indices of each query's `count` nearest points. If there are fewer, the last repeats."""
     ranks = [min(rank + 1, len(points)) for rank in range(count)]
-    distances, indices = KDTree(points.detach().cpu()).query(queries.detach().cpu(), ranks)
+    distances, indices = scipy.spatial.KDTree(points.detach().cpu()).query(queries.detach().cpu(), ranks)
     return torch.from_numpy(distances).to(points), torch.from_numpy(indices).to(points.device)

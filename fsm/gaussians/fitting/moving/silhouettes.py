@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 import torch
 from jaxtyping import Bool, Float
-from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from fsm.gaussians.fitting.moving.views import ViewPyramid, look_up
@@ -45,7 +45,7 @@ def most_open_time(views: ViewPyramid, level: int, background: Tensor) -> float:
     masks = (silhouette(views.image(view, level), background) for view in range(len(views)))
     lengths = [float(mask.diff(dim=0).sum() + mask.diff(dim=1).sum()) for mask in masks]
     middleness = 1 - 0.1 * np.abs(np.array(views.times) - 0.5)  # From the middle, there is less far to track.
-    return views.times[int((middleness * gaussian_filter1d(lengths, HULL_VIEWS / 3)).argmax())]
+    return views.times[int((middleness * scipy.ndimage.gaussian_filter1d(lengths, HULL_VIEWS / 3)).argmax())]
 
 
 def visual_hull(
