@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from typing import Any, get_args, get_type_hints
 
 from fsm.model.config import ElasticConfig
-from vision.core.console import Command, command_parser, finite_float, positive_int, run_subcommand, user_path
+from vision.core.console import (
+    Command,
+    command_parser,
+    finite_float,
+    positive_int,
+    run_subcommand,
+    user_path,
+    whole_number,
+)
 from vision.core.process import run_and_exit
 from vision.data.captures.formats import FORMATS
 
@@ -55,6 +63,7 @@ def _reconstruct(command: ArgumentParser) -> None:
     _add_weights(command)
     _add_count(command, "--size", "long side of the source views and of camera paths (256)")
     _add_count(command, "--max-views", "use at most N evenly spaced views; of a rig, whole moments")
+    _add_keep_views(command)
     _add_gaussians(command)
     _add_static_or_dynamic(command)
     _add_motion_masks(command)
@@ -102,6 +111,7 @@ def _evaluate(command: ArgumentParser) -> None:
     command.add_argument("--square", action="store_true", help="score centre crops, as the paper does")
     _add_count(command, "--inputs", "input views (32; all of a rig or of the capture's own split)")
     _add_count(command, "--targets", "target views (8; all of a rig or of the capture's own split)")
+    _add_keep_views(command)
     _add_gaussians(command)
     _add_motion_masks(command)
     lpips = command.add_mutually_exclusive_group()
@@ -168,6 +178,11 @@ def _add_renderable(command: ArgumentParser) -> None:
 def _add_weights(command: ArgumentParser) -> None:
     # Not a Path, which would drop a slash of the address.
     command.add_argument("--weights", metavar="RUN_OR_FILE", help=f"trained weights, or {_HUB_FILE} (the shipped ones)")
+
+
+def _add_keep_views(command: ArgumentParser) -> None:
+    description = "store only the N most useful views, and let the memory carry the rest; 0 for the memory alone"
+    command.add_argument("--keep-views", type=whole_number, metavar="N", help=description)
 
 
 def _add_gaussians(command: ArgumentParser) -> None:

@@ -71,6 +71,7 @@ def _protocol(options: Namespace) -> Protocol:
         gaussians=bool(options.gaussians),
         steps=options.steps or Protocol.steps,
         random_views=random_views,
+        keep_views=options.keep_views,
     )
 
 

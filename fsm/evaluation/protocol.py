@@ -41,6 +41,7 @@ class Protocol:
     gaussians: bool = False
     steps: int = 2000
     random_views: RandomViews | None = None  # One of the paper's protocols, in place of the capture's split.
+    keep_views: int | None = None
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,15 @@ def evaluate_capture(
     held_out = capture.frames if protocol.random_views else split_views(capture.frames).test
     moving = MovingPixels.find(targets, held_out, capture.frames, size_hw) if dynamic else None
     neighbours = Neighbours(inputs, dynamic=dynamic)
-    scene = build_scene(network, inputs, size_hw, dynamic=dynamic, gaussians=protocol.gaussians, steps=protocol.steps)
+    scene = build_scene(
+        network,
+        inputs,
+        size_hw,
+        dynamic=dynamic,
+        gaussians=protocol.gaussians,
+        steps=protocol.steps,
+        keep_views=protocol.keep_views,
+    )
 
     model_rows = []
     copy_rows = []

@@ -46,22 +46,27 @@ class ElasticConfig:
 
 @dataclass(frozen=True)
 class GuidedConfig:
-    """The guided decoder. Its weights fit any values of these.
+    """The guided decoder. Its weights fit any values of these, provided that they have a ray table if it is asked for.
 
     Args:
         resolution: The short side of the training images, in pixels. The memory encodes them at its own resolution.
         sources: The number of source views in the cost volume of one target.
         planes: The number of depth planes in the coarse plane sweep.
+        table_slots: The size of the ray table, which holds the views that a scene does not keep.
+            A scene takes about 18 bytes a slot. With 0 there is no table, and the LaCET blocks are all the memory.
     """
 
     resolution: int = 96
     sources: int = 6
     planes: int = 32
+    table_slots: int = 0
 
     def __post_init__(self) -> None:
         require_types(self)
         require_at_least(self, 16, "resolution")
         require_at_least(self, 2, "sources")
+        require_at_least(self, 0, "table_slots")
+        require_at_most(self, 2**26, "table_slots")
         require_at_most(self, 4096, "resolution")
         require_at_most(self, 256, "sources", "planes")
         if self.planes < 4 or self.planes % 4:

@@ -49,7 +49,7 @@ class Network(nn.Module):
         differences = [f"{name} {value}" for name, value in required.items() if value != own[name]]
         if differences:
             raise InputError(f"{source} has another architecture. Set model.network to its {', '.join(differences)}.")
-        self.load_state_dict(other.state_dict(), strict=False)  # Only one side may have shared anchors.
+        self.load_state_dict(other.state_dict(), strict=False)  # Only one side may have anchors or a ray table.
         if self.config.elastic.is_shared and not other.config.elastic.is_shared:
             self.backbone.shared_anchors = SharedAnchors(self.backbone.blocks[0])
 

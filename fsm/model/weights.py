@@ -19,7 +19,7 @@ from vision.io.hub import is_hub_address
 from vision.io.tensors import TensorFormat
 from vision.io.weights import find_weights
 
-WEIGHTS_FORMAT = TensorFormat("FSM weights", version=1)
+WEIGHTS_FORMAT = TensorFormat("FSM weights", version=2)
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "guided.safetensors"
 _CONVERSION_VERSION = 1  # Raise it when `import_checkpoint` gives another result, so that caches are not reused.
 

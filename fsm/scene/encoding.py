@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 import torch
+from torch import Tensor
 
 from fsm.gaussians.four_d import Gaussians4D
 from fsm.gaussians.model import GaussianModel, Placement
@@ -34,7 +35,7 @@ _MAX_COORDINATE = 6  # Twice as far as training takes a stream, in the normalise
 
 def input_frames(capture: Capture) -> list[Frame]:
     """Log the capture's warnings, and return the frames that are not marked for validation or testing."""
-    log_warnings([*capture.warnings, *check_poses(capture).warnings], __name__)
+    log_warnings([*capture.warnings, *check_poses(capture, quick=True).warnings], __name__)
     frames = [frame for frame in capture.frames if frame.split in (None, "train")] or list(capture.frames)
     left_out = len(capture.frames) - len(frames)
     if left_out:
@@ -55,7 +56,7 @@ def encode_frames(
     inputs = Trajectory(stack_poses(frames), stack_times(frames))
     coordinates = Coordinates.fit(*inputs)
     input_hw = input_size(size_hw, network.config)
-    stored = _store_views(frames, size_hw, inputs, None) if network.decoder.uses_source_views else None
+    stored = _store_views(frames, size_hw, inputs.world_from_camera) if network.decoder.uses_source_views else None
     fx, fy, cx, cy = fitted_intrinsics(evenly_spaced(frames, 32), size_hw).median(dim=0).values.tolist()
     state = SceneState(network, (), coordinates, inputs, input_hw, size_hw, (fx, fy, cx, cy), dynamic, None, stored)
 
@@ -63,8 +64,9 @@ def encode_frames(
     if network.config.causal:
         memory, stream = _advance_stream(network.backbone, Stream(network.backbone.initial_memory(1)), views)
         return replace(state, memory=memory, stream=stream), None
-    memory, predicted = network.decoder.encode(network.backbone, _in_chunks(views, network.config.chunk_views))
-    return replace(state, memory=memory), _place_gaussians(predicted, state) if predicted else None
+    encoding = network.decoder.encode(network.backbone, _in_chunks(views, network.config.chunk_views))
+    gaussians = _place_gaussians(encoding.gaussians, state) if encoding.gaussians else None
+    return replace(state, memory=encoding.memory), gaussians
 
 
 @torch.no_grad()
@@ -79,22 +81,27 @@ def encode_more_frames(state: SceneState, frames: Sequence[Frame]) -> SceneState
             "trained. Reconstructing from all the frames will give better images."
         )
     inputs = Trajectory(*(torch.cat(pair) for pair in zip(state.inputs, added, strict=True)))
-    stored = state.stored_views and _store_views(frames, state.size_hw, inputs, state.stored_views)
-    longer = replace(state, inputs=inputs, stored_views=stored)
+    longer = replace(state, inputs=inputs)
+    if state.budget:
+        indices = torch.cat([state.budget.indices, torch.arange(len(state.inputs.times), len(inputs.times))])
+        longer = replace(longer, budget=state.budget._replace(indices=indices))
+    if state.network.decoder.uses_source_views:
+        poses = inputs.world_from_camera[longer.stored_indices]
+        longer = replace(longer, stored_views=_store_views(frames, state.size_hw, poses, state.stored_views))
     memory, stream = _advance_stream(state.network.backbone, state.stream, _single_views(longer, frames))
     return replace(longer, memory=memory, stream=stream)
 
 
 def _store_views(
-    frames: Sequence[Frame], size_hw: tuple[int, int], inputs: Trajectory, earlier: StoredViews | None
+    frames: Sequence[Frame], size_hw: tuple[int, int], world_from_camera: Tensor, earlier: StoredViews | None = None
 ) -> StoredViews:
-    """Store `frames` after any `earlier` views. `inputs` has the cameras of both."""
+    """Store `frames` after any `earlier` views. `world_from_camera` has the poses of both."""
     images = progress(fitted_images(frames, size_hw), "Reading", len(frames))
     store = FrameStore.from_images(images, after=earlier.frames if earlier else None)
     intrinsics_px = fitted_intrinsics(frames, size_hw)
     if earlier:
         intrinsics_px = torch.cat([earlier.intrinsics_px, intrinsics_px])
-    sweep_ranges = find_sweep_ranges(store.pixels, inputs.world_from_camera, intrinsics_px, size_hw)
+    sweep_ranges = find_sweep_ranges(store.pixels, world_from_camera, intrinsics_px, size_hw)
     return StoredViews(store, intrinsics_px, sweep_ranges)
 
 

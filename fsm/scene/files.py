@@ -1,7 +1,6 @@
-"""A scene's folder. It holds the weights, the memory, and any source views, layers, open stream and Gaussians."""
+"""A scene's folder: the weights, the memory, and any source views, ray table, layers, open stream and Gaussians."""
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -10,10 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fsm.model.lacet.backbone import Memory
-from fsm.model.lacet.elastic import ElasticState
-from fsm.model.lacet.fast_weights import FastWeights, LayerState
+from fsm.model.lacet.fast_weights import LayerState
 from fsm.model.network import Network
+from fsm.model.ray_table.table import blank_table
 from fsm.model.views import Cameras, Views
 from fsm.model.weights import restore_network
 from fsm.scene.camera import MAX_SIDE
@@ -21,14 +19,22 @@ from fsm.scene.camera_paths import Trajectory
 from fsm.scene.coordinates import Coordinates
 from fsm.scene.frame_store import FILE_NAME, FrameStore
 from fsm.scene.layers import DEPTH_AREA, Layers, limit_area
+from fsm.scene.memory_tensors import (
+    add_prefix,
+    flatten_memory,
+    flatten_table,
+    under_prefix,
+    unflatten_memory,
+    unflatten_table,
+)
 from fsm.scene.representations import REPRESENTATIONS
 from fsm.scene.representations.base import Representation
 from fsm.scene.representations.memory import MemoryRepresentation
-from fsm.scene.state import SceneState, StoredViews, Stream
+from fsm.scene.state import SceneState, StoredViews, Stream, ViewBudget
 from vision.core.errors import InputError
 from vision.io.tensors import TensorFormat
 
-SCENE_FORMAT = TensorFormat("FSM scene", version=2)
+SCENE_FORMAT = TensorFormat("FSM scene", version=3)
 SCENE_FILE = "scene.safetensors"
 _STORE_KEYS = ("frames", "plates", "masks")  # The header's fields that name archives of images
 
@@ -47,16 +53,22 @@ def save_scene(representation: Representation, folder: Path) -> None:
     require_scene_folder(folder)
     state = representation.state
     tensors, header = representation.to_stored()
-    tensors |= _add_prefix("network", state.network.state_dict())
-    tensors |= _add_prefix("memory", _flatten_memory(tuple(LayerState(layer.weights) for layer in state.memory)))
-    tensors |= _add_prefix("inputs", state.inputs._asdict())
+    tensors |= add_prefix("network", state.network.state_dict())
+    tensors |= add_prefix("memory", flatten_memory(tuple(LayerState(layer.weights) for layer in state.memory)))
+    tensors |= add_prefix("inputs", state.inputs._asdict())
     header |= {name: getattr(state, name) for name in ("input_hw", "size_hw", "intrinsics_px", "dynamic")}
     header |= {"network": asdict(state.network.config), "coordinates": state.coordinates.to_json()}
     if state.stream:
         settled, pending = state.stream
-        tensors |= _add_prefix("settled", _flatten_memory(settled))
+        tensors |= add_prefix("settled", flatten_memory(settled))
         if pending:
-            tensors |= _add_prefix("pending", {"images": pending.images, **pending.cameras._asdict()})
+            tensors |= add_prefix("pending", {"images": pending.images, **pending.cameras._asdict()})
+    if state.budget:
+        header["keep_views"] = state.budget.limit
+        tensors["budget.indices"] = state.budget.indices
+    if state.table:
+        header["table_scales"] = state.table.scales._asdict()
+        tensors |= add_prefix("table", flatten_table(state.table))
     stores = {}
     if state.stored_views:
         stores["frames"], intrinsics_px, sweep_ranges = state.stored_views
@@ -82,7 +94,7 @@ def load_scene(folder: Path, device: torch.device) -> Representation:
     if not path.exists():
         raise InputError(f"{folder} is not a scene: it has no {SCENE_FILE}. Make one with `python -m fsm reconstruct`.")
     tensors, header = SCENE_FORMAT.load(path)
-    network = restore_network(path, _under_prefix("network", tensors), header).to(device)
+    network = restore_network(path, under_prefix("network", tensors), header).to(device)
     try:
         state = _restore_state(path, network, tensors, header)
         _check_shapes(state)
@@ -94,25 +106,28 @@ def load_scene(folder: Path, device: torch.device) -> Representation:
 
 def _restore_state(path: Path, network: Network, tensors: dict[str, Tensor], header: dict[str, Any]) -> SceneState:
     def on_device(prefix: str) -> dict[str, Tensor]:
-        return {name: tensor.to(network.device) for name, tensor in _under_prefix(prefix, tensors).items()}
+        return {name: tensor.to(network.device) for name, tensor in under_prefix(prefix, tensors).items()}
 
     blocks = 0 if network.decoder.predicts_gaussians else network.config.blocks
-    stream = stored_views = layers = None
+    stream = stored_views = layers = budget = None
     if network.config.causal:
         pending = on_device("pending")
         pending_views = Views(pending.pop("images"), Cameras(**pending)) if pending else None
-        stream = Stream(_unflatten_memory(on_device("settled"), blocks), pending_views)
-    if network.decoder.uses_source_views:
-        stored_views = StoredViews(FrameStore.open(path.with_name(header["frames"])), **_under_prefix("kept", tensors))
+        stream = Stream(unflatten_memory(on_device("settled"), blocks), pending_views)
+    if "keep_views" in header:
+        table = unflatten_table(on_device("table"), header["table_scales"]) if "table_scales" in header else None
+        budget = ViewBudget(int(header["keep_views"]), tensors["budget.indices"], table)
+    if network.decoder.uses_source_views and (budget is None or budget.limit):
+        stored_views = StoredViews(FrameStore.open(path.with_name(header["frames"])), **under_prefix("kept", tensors))
     if "layered" in header:
         plates, masks = (FrameStore.open(path.with_name(header[key])) for key in ("plates", "masks"))
         layers = Layers(plates, masks, tensors["layers.inverse_depths"])
     fx, fy, cx, cy = map(float, header["intrinsics_px"])
     return SceneState(
         network=network,
-        memory=_unflatten_memory(on_device("memory"), blocks),
+        memory=unflatten_memory(on_device("memory"), blocks),
         coordinates=Coordinates.from_json(header["coordinates"]),
-        inputs=Trajectory(**_under_prefix("inputs", tensors)),
+        inputs=Trajectory(**under_prefix("inputs", tensors)),
         input_hw=tuple(header["input_hw"]),
         size_hw=tuple(header["size_hw"]),
         intrinsics_px=(fx, fy, cx, cy),
@@ -120,6 +135,7 @@ def _restore_state(path: Path, network: Network, tensors: dict[str, Tensor], hea
         stream=stream,
         stored_views=stored_views,
         layers=layers,
+        budget=budget,
     )
 
 
@@ -127,10 +143,17 @@ def _check_shapes(state: SceneState) -> None:
     """The compiled kernels check no bounds, so a file's tensors have to agree before they get there."""
     views = max(1, len(state.inputs.times))
     expected = [(state.inputs.times, (views,)), (state.inputs.world_from_camera, (views, 4, 4))]
+    indices = state.stored_indices
+    if indices.dtype != torch.int64 or indices.ndim != 1 or not ((indices >= 0) & (indices < views)).all():
+        raise ValueError("the list of its kept views")
+    kept = len(indices)
     if state.stored_views:
-        expected += [(state.stored_views.intrinsics_px, (views, 4)), (state.stored_views.sweep_ranges, (views, 2))]
+        expected += [(state.stored_views.intrinsics_px, (kept, 4)), (state.stored_views.sweep_ranges, (kept, 2))]
+    if state.table:
+        empty = flatten_table(blank_table(state.table.scales, state.network.config.guided.table_slots, indices.device))
+        expected += [(tensor, tuple(empty[name].shape)) for name, tensor in flatten_table(state.table).items()]
     if state.layers:
-        expected.append((state.layers.inverse_depths, (views, 2, *limit_area(state.size_hw, DEPTH_AREA))))
+        expected.append((state.layers.inverse_depths, (kept, 2, *limit_area(state.size_hw, DEPTH_AREA))))
     for layer, blank in zip(state.memory, state.network.backbone.initial_memory(1), strict=False):
         expected += zip(layer.weights, [tuple(matrix.shape) for matrix in blank.weights], strict=True)
     if any(tensor.shape != shape or not tensor.is_floating_point() for tensor, shape in expected):
@@ -138,30 +161,3 @@ def _check_shapes(state: SceneState) -> None:
     sides = (*state.size_hw, *state.input_hw)
     if len(sides) != 4 or not all(type(side) is int and 1 <= side <= MAX_SIDE for side in sides):
         raise ValueError("the size of its images")
-
-
-def _flatten_memory(memory: Memory) -> dict[str, Tensor]:
-    tensors: dict[str, Tensor] = {}
-    for block, layer in enumerate(memory):
-        tensors |= _add_prefix(str(block), layer.weights._asdict())
-        for matrix, elastic in zip(FastWeights._fields, layer.elastic, strict=False):
-            tensors |= _add_prefix(f"{block}.{matrix}", elastic._asdict())
-    return tensors
-
-
-def _unflatten_memory(tensors: Mapping[str, Tensor], blocks: int) -> Memory:
-    memory = []
-    for block in range(blocks):
-        names = [f"{block}.{matrix}" for matrix in FastWeights._fields]
-        weights = FastWeights(*(tensors[name] for name in names))
-        elastic_fields = [_under_prefix(name, tensors) for name in names]
-        memory.append(LayerState(weights, tuple(ElasticState(**fields) for fields in elastic_fields if fields)))
-    return tuple(memory)
-
-
-def _add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
-
-
-def _under_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name[len(prefix) + 1 :]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")}

@@ -23,6 +23,7 @@ from fsm.scene.representations.layered import LayeredRepresentation
 from fsm.scene.representations.memory import MemoryRepresentation
 from fsm.scene.separation import separate_layers
 from fsm.scene.state import SceneState
+from fsm.scene.view_budget import limit_views
 from vision.core.devices import choose_device
 from vision.core.errors import InputError
 from vision.data.captures.loading import fitted_motion_masks
@@ -115,6 +116,7 @@ def reconstruct(
     gaussians: bool = False,
     steps: int = 2000,
     motion_masks: str | os.PathLike[str] | None = None,
+    keep_views: int | None = None,
     device: str = "auto",
 ) -> Scene:
     """Encode a capture. Frames that it marks for validation or testing are left out.
@@ -129,10 +131,14 @@ def reconstruct(
         gaussians: Fit explicit Gaussians, which render fast and can be exported. The LRM decoder always gives its own.
         steps: The length of that fit.
         motion_masks: A folder of masks, white where something moves, to use in place of those that are found.
+        keep_views: Store only this many source views, the most useful, and let the memory carry the rest. With 0 the
+            scene is the memory alone. The limit also holds when the scene is extended.
         device: `auto`, or a PyTorch device such as `cpu` or `cuda:1`.
     """
     if min(size, steps) < 1 or (max_views is not None and max_views < 1):
         raise InputError("size, max_views and steps must be at least 1.")
+    if keep_views is not None and keep_views < 0:
+        raise InputError(f"keep_views must not be negative, and is {keep_views}.")
     network = load_weights(weights).to(choose_device(device))
     if gaussians:
         check_gaussian_fit(network, weights)
@@ -144,7 +150,9 @@ def reconstruct(
     dynamic = loaded.dynamic if dynamic is None else dynamic
     frames = thin_views(input_frames(loaded), max_views, dynamic=dynamic)
     size_hw = limit_long_side(most_common_size(frames), size)
-    return build_scene(network, frames, size_hw, dynamic=dynamic, gaussians=gaussians, steps=steps)
+    return build_scene(
+        network, frames, size_hw, dynamic=dynamic, gaussians=gaussians, steps=steps, keep_views=keep_views
+    )
 
 
 def check_gaussian_fit(network: Network, weights: str | os.PathLike[str] | None) -> None:
@@ -157,14 +165,25 @@ def check_gaussian_fit(network: Network, weights: str | os.PathLike[str] | None)
 
 
 def build_scene(
-    network: Network, frames: Sequence[Frame], size_hw: tuple[int, int], *, dynamic: bool, gaussians: bool, steps: int
+    network: Network,
+    frames: Sequence[Frame],
+    size_hw: tuple[int, int],
+    *,
+    dynamic: bool,
+    gaussians: bool,
+    steps: int,
+    keep_views: int | None = None,
 ) -> Scene:
     """Make a scene of `size_hw` from input views. `fsm evaluate` calls this too, and so scores what users get."""
     state, gaussian_model = encode_frames(network, frames, size_hw, dynamic)
-    masks = fitted_motion_masks(frames, size_hw)
     if gaussians and gaussian_model is None:
-        return make_scene(state, fit_gaussians(state, steps, masks))
-    return make_scene(separate_layers(state, masks), gaussian_model)
+        gaussian_model = fit_gaussians(state, steps, fitted_motion_masks(frames, size_hw))
+    if keep_views is not None:
+        state = limit_views(state, keep_views, remember=gaussian_model is None)
+    if gaussian_model is None:
+        stored_frames = [frames[view] for view in state.stored_indices.tolist()]
+        state = separate_layers(state, fitted_motion_masks(stored_frames, size_hw))
+    return make_scene(state, gaussian_model)
 
 
 def make_scene(state: SceneState, gaussians: GaussianModel | None) -> Scene:

@@ -49,12 +49,12 @@ def separate_layers(state: SceneState, given_masks: Iterable[GivenMask]) -> Scen
     if len(moments) < 2:
         return state
     earlier = state.layers
-    new = range(len(earlier.masks) if earlier else 0, len(state.cameras))
+    new = range(len(earlier.masks) if earlier else 0, len(state.stored_views.frames))
     key_moments = evenly_spaced(moments, max(_MIN_KEY_MOMENTS, len(moments) // _MOMENTS_PER_KEY))
     keyframes = [view for moment in key_moments for view in moment.views]
     backgrounds = Backgrounds(state.network, Encoding(state.memory), views)
 
-    depths = torch.zeros(len(state.cameras), 2, *limit_area(state.size_hw, DEPTH_AREA), dtype=torch.float16)
+    depths = torch.zeros(new.stop, 2, *limit_area(state.size_hw, DEPTH_AREA), dtype=torch.float16)
     if earlier:
         depths[: new.start] = earlier.inverse_depths
     found = _find_masks(backgrounds, keyframes, new, given_masks, depths)

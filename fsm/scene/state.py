@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from fsm.gaussians.model import View
@@ -14,6 +14,7 @@ from fsm.model.decoders.base import Encoding
 from fsm.model.decoders.source_views import SourceViews
 from fsm.model.lacet.backbone import Memory
 from fsm.model.network import Network
+from fsm.model.ray_table.table import RayTable
 from fsm.model.views import Cameras, Views
 from fsm.scene.camera import Camera, RenderedView
 from fsm.scene.camera_paths import Trajectory
@@ -40,6 +41,14 @@ class StoredViews(NamedTuple):
     sweep_ranges: Float[Tensor, "view 2"]  # Inverse depths, in the capture's own units
 
 
+class ViewBudget(NamedTuple):
+    """A limit on the stored views, and the memory that stands in for the rest."""
+
+    limit: int
+    indices: Int[Tensor, " view"]  # Of the stored views, among the inputs
+    table: RayTable | None = None
+
+
 @dataclass(frozen=True)
 class SceneState:
     """Everything that encoding a capture produced. Every representation of the scene builds on it."""
@@ -55,14 +64,32 @@ class SceneState:
     stream: Stream | None
     stored_views: StoredViews | None
     layers: Layers | None = None  # Only a moving scene with stored views has them.
+    budget: ViewBudget | None = None  # Without one, the stored views are all the inputs.
+
+    @property
+    def table(self) -> RayTable | None:
+        return self.budget.table if self.budget else None
+
+    @property
+    def encoding(self) -> Encoding:
+        """The memory as the decoder takes it. The ray table is read only once views have been dropped."""
+        if self.table is None or len(self.stored_indices) == len(self.inputs.times):
+            return Encoding(self.memory)
+        return Encoding(self.memory, tables=[self.table])
+
+    @property
+    def stored_indices(self) -> Int[Tensor, " view"]:
+        """The places of the stored views among the inputs."""
+        return self.budget.indices if self.budget else torch.arange(len(self.inputs.times))
 
     @cached_property
     def cameras(self) -> list[Camera]:
-        """The cameras of the input views."""
+        """The cameras of the input views. One that is not stored is given the typical intrinsics."""
         times = self.inputs.times.tolist()
         intrinsics: list[Any] = [self.intrinsics_px] * len(times)
         if self.stored_views:
-            intrinsics = self.stored_views.intrinsics_px.tolist()
+            for view, own in zip(self.stored_indices.tolist(), self.stored_views.intrinsics_px.tolist(), strict=True):
+                intrinsics[view] = own
         rows = zip(self.inputs.world_from_camera.numpy(), intrinsics, times, strict=True)
         return [Camera(pose, tuple(intrinsics_px), self.size_hw, time) for pose, intrinsics_px, time in rows]
 
@@ -73,7 +100,8 @@ class SceneState:
         if stored is None:
             return []
         device = self.network.device
-        cameras = self.coordinates.normalize(self.inputs.world_from_camera, stored.intrinsics_px, self.inputs.times)
+        poses, times = (field[self.stored_indices] for field in self.inputs)
+        cameras = self.coordinates.normalize(poses, stored.intrinsics_px, times)
         sweep_ranges = (stored.sweep_ranges * self.coordinates.world.scale).float()
 
         def load_images(indices: Sequence[int], size_hw: tuple[int, int]) -> Tensor:
@@ -103,7 +131,7 @@ class SceneState:
         """Render a novel view with the network, by default from all the source views."""
         target = self.normalize(camera).at(None)
         source_views = source_views or self.source_views
-        rendering = self.network.render(Encoding(self.memory), target, camera.size_hw, source_views)
+        rendering = self.network.render(self.encoding, target, camera.size_hw, source_views)
         image = to_pixels(rendering.images[0, 0])
         if rendering.inverse_depths is None:
             return RenderedView(image)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fsm.generated.camera_noise import add_camera_noise, perturb_rotations
 from fsm.generated.filming import film
+from fsm.generated.long_videos import drift, wander
 from fsm.generated.scenes import GeneratedScene, random_scene
 from fsm.generated.world import log_uniform
 from fsm.motion.filters import dilated
@@ -20,6 +21,8 @@ _DYNAMIC_PROBABILITY = 0.3
 _ARRAY_PROBABILITY = 0.35  # Of a moving scene being filmed by a rig, or by a camera that jumps
 _BACKGROUND_PROBABILITY = 0.4  # Of the guided decoder being asked for a moving scene without its subjects
 _POSE_ERROR_PROBABILITY = 0.55
+_OFF_PATH_PROBABILITY = 0.2
+_RETURN_PROBABILITY = 0.4
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,11 @@ class GeneratedScenes:
         """Render input and target views of `scene`."""
         maker = self.maker
         count = maker.sampling.inputs
+        long_video = maker.sampling.keep_views is not None
         choose_cameras = _array_cameras if scene.dynamic and rng.random() < _ARRAY_PROBABILITY else _random_cameras
-        poses, times = choose_cameras(scene, count, maker.sampling.targets, rng)
-        background_only = (
-            scene.dynamic and maker.training and maker.uses_source_views and rng.random() < _BACKGROUND_PROBABILITY
-        )
+        poses, times = (_wandering_cameras if long_video else choose_cameras)(scene, count, maker.sampling.targets, rng)
+        may_hide_subjects = scene.dynamic and maker.training and maker.uses_source_views and not long_video
+        background_only = may_hide_subjects and rng.random() < _BACKGROUND_PROBABILITY
         target_world = scene.world.without_motion() if background_only else scene.world
         intrinsics_px = scene.path.intrinsics_px(maker.size_hw, len(times))
         intrinsics_px[count:] = cropped_intrinsics(intrinsics_px[count:], maker.crop_corners(rng, len(times) - count))
@@ -54,6 +57,10 @@ class GeneratedScenes:
         pose_error_px = log_uniform(rng, 0.02, 1.0) * (rng.random() < _POSE_ERROR_PROBABILITY)
         poses = perturb_rotations(rng, poses, pose_error_px / float(intrinsics_px[0, 0]))
         input_images, target_images = add_camera_noise(rng, true_inputs.images, true_targets.images)
+        if long_video:
+            poses, gains = drift(rng, poses, times, focal_px=float(intrinsics_px[0, 0]))
+            input_images = (input_images * gains[:count]).clamp(0, 1)
+            target_images = (target_images * gains[count:]).clamp(0, 1)
         inputs = RawViews(input_images, poses[:count], intrinsics_px[:count], times[:count])
         targets = RawViews(target_images, poses[count:], intrinsics_px[count:], times[count:])
         if not maker.uses_source_views:
@@ -79,6 +86,19 @@ def _array_cameras(scene: GeneratedScene, inputs: int, targets: int, rng: np.ran
     poses = torch.cat([poses, *target_poses])
     poses[inputs:, :3, 3] += torch.from_numpy(rng.normal(0, 0.2 * spread, (targets, 3)))
     return poses, torch.cat([times, times[rng.integers(inputs, size=targets)]])
+
+
+def _wandering_cameras(
+    scene: GeneratedScene, inputs: int, targets: int, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Return the poses and times of inputs along a wandering path, then of targets. A few of those leave the path."""
+    times = np.concatenate([np.linspace(0, 1, inputs), rng.random(targets)])
+    reach = log_uniform(rng, 0.15, 1.2)
+    passes = rng.uniform(1.3, 2.2) if rng.random() < _RETURN_PROBABILITY else 1
+    poses = wander(rng, scene.path, times, reach, passes)
+    off_path = torch.from_numpy(rng.normal(0, 0.15, (targets, 3)) * (rng.random((targets, 1)) < _OFF_PATH_PROBABILITY))
+    poses[inputs:, :3, 3] += off_path
+    return poses, torch.from_numpy(times)
 
 
 def _random_cameras(

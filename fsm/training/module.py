@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 import torch
 from einops import rearrange
@@ -12,7 +13,8 @@ from torch.optim import Optimizer
 from fsm.evaluation.baselines import copy_nearest, plane_sweep
 from fsm.evaluation.metrics import Lpips, psnr, ssim
 from fsm.model.config import NetworkConfig
-from fsm.model.decoders.base import Encoding
+from fsm.model.decoders.base import Encoding, Sources
+from fsm.model.decoders.guided.table_writing import write_views
 from fsm.model.lacet.backbone import Memory
 from fsm.model.lacet.fast_weights import FastWeights, LayerState
 from fsm.model.network import Network
@@ -20,6 +22,7 @@ from fsm.model.weights import load_weights, save_weights
 from fsm.training.samples import Sample
 from fsm.training.vgg import VggDistance
 from vision.core.errors import InputError
+from vision.core.settings import require_one_of
 from vision.io.images import Pixels
 from vision.io.pixels import to_pixels
 from vision.training.callbacks import Outcome
@@ -29,6 +32,8 @@ from vision.training.optimization import GuardedSchedule, OptimizerConfig, build
 from vision.training.sharding import gather_state_dict, shard
 
 _VGG_WEIGHT = 0.5
+_TABLE_SIZES = 4
+_TABLE_MODULES = {"table": ("decoder.table_readout.",), "table-blend": ("decoder.table_",)}
 _LABELS = {"": "FSM", "_baseline_plain_sweep": "Plane-sweep baseline", "_baseline": "Copy the nearest view"}
 
 
@@ -46,6 +51,8 @@ class FsmModule(LightningModule):
         mse_only_steps: Perceptual terms are off for this many first steps.
         distance_steps: For this many first steps, the LRM decoder learns only how far away to put its Gaussians.
         activation_checkpointing: Recompute each block in the backward pass, to save memory.
+        trains: What learns. Either the network without its ray table, or the table's readout from the memory alone,
+            or that and its blend with the kept source views. The last two need `network.guided.table_slots`.
     """
 
     picture_caption = "Held-out views. Top: the nearest input view. Middle: the model's render. Bottom: the truth."
@@ -62,6 +69,7 @@ class FsmModule(LightningModule):
         mse_only_steps: int = 0,
         distance_steps: int = 0,
         activation_checkpointing: bool = False,
+        trains: Literal["network", "table", "table-blend"] = "network",
     ) -> None:
         super().__init__()
         if not lpips_weight >= 0:
@@ -74,7 +82,9 @@ class FsmModule(LightningModule):
         self._distance_steps = distance_steps
         self._lpips: Lpips | None = None
         self._vgg = VggDistance(Path(vgg19).expanduser()) if vgg19 else None
+        self._trains = trains
         self.network = Network(network)
+        _freeze_all_but(self.network, trains)
         self.network.backbone.activation_checkpointing = activation_checkpointing
         if weights is not None:
             self.network.start_from(load_weights(weights), weights)
@@ -103,9 +113,8 @@ class FsmModule(LightningModule):
         return loss
 
     def _rendering_loss(self, encoding: Encoding, batch: Sample) -> Tensor:
-        source_views = []
+        encoding, source_views = self._decoder_inputs(encoding, batch)
         if self.network.decoder.uses_source_views:
-            source_views = batch.source_views()
             encoding = encoding._replace(memory=self._drop_memory(encoding.memory, torch.as_tensor(batch.blank_memory)))
         rendering = self.network.render(encoding, batch.targets.cameras, batch.targets.size_hw, source_views)
         loss = self.network.decoder.loss(rendering, batch.targets.images, batch.inverse_depths)
@@ -115,12 +124,23 @@ class FsmModule(LightningModule):
                 loss = loss + weight * distance(images, batch.targets.images.flatten(0, 1)).mean()
         return loss
 
+    def _decoder_inputs(self, encoding: Encoding, batch: Sample) -> tuple[Encoding, Sources]:
+        """Return the encoding with any ray tables, and the source views that the decoder may read."""
+        if self._trains == "network":
+            return encoding, batch.source_views() if self.network.decoder.uses_source_views else ()
+        # A smaller table collides as often as a full-sized one that holds a longer video than any sample.
+        shrinking = 2 ** (self.global_step % _TABLE_SIZES) if self.training else 1
+        slots = max(1, self.network_config.guided.table_slots // shrinking)
+        encoding = encoding._replace(tables=[write_views(views, slots) for views in batch.all_views()])
+        return encoding, batch.source_views() if self._trains == "table-blend" else ()
+
     def validation_step(self, batch: Sample, index: int) -> dict[str, Pixels]:
         source_views = batch.source_views()
         cameras = batch.targets.cameras
         size_hw = batch.targets.size_hw
         truths = batch.targets.images.flatten(0, 1)
-        rendered = self.network(batch.inputs, cameras, size_hw, source_views).images.flatten(0, 1).float().clamp(0, 1)
+        encoding, swept_views = self._decoder_inputs(self.network.encode(batch.inputs), batch)
+        rendered = self.network.render(encoding, cameras, size_hw, swept_views).images.flatten(0, 1).float().clamp(0, 1)
         views = range(cameras.times.shape[1])
         targets = [(scene, cameras.at(sample).at(view)) for sample, scene in enumerate(source_views) for view in views]
         copied = torch.stack([copy_nearest(*target) for target in targets])
@@ -168,3 +188,15 @@ class FsmModule(LightningModule):
             matrices = (torch.where(mask, *pair) for pair in zip(blank.weights, written.weights, strict=True))
             layers.append(LayerState(FastWeights(*matrices)))
         return tuple(layers)
+
+
+def _freeze_all_but(network: Network, trains: str) -> None:
+    """Freeze what gets no gradient, which distributed training would otherwise wait for."""
+    require_one_of("trains", trains, ("network", *_TABLE_MODULES))
+    for name, parameter in network.named_parameters():
+        if trains == "network":
+            parameter.requires_grad_(not name.startswith(_TABLE_MODULES["table-blend"]))
+        else:
+            parameter.requires_grad_(name.startswith(_TABLE_MODULES[trains]))
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise InputError("This network has no ray table to train. Use the guided decoder, with table_slots above 0.")

@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from fsm.model.decoders.kept_views import most_useful_views
 from fsm.model.decoders.source_views import SourceViews, in_memory_loader, in_memory_source_views
 from fsm.model.views import Views
 from fsm.scene.coordinates import Coordinates
@@ -29,6 +30,8 @@ class ViewSampling:
             few inputs, and the memory has to supply the rest.
         normalize_with_targets: In training, fit the coordinates to inputs and targets together, as the authors do.
             Validation and inference always fit them to the inputs alone.
+        keep_views: Train for scenes that drop views: only the most useful inputs, from 2 to this many, are source
+            views. Generated cameras then wander and return, and their poses and exposure drift, as in a long video.
     """
 
     inputs: int = 8
@@ -37,11 +40,12 @@ class ViewSampling:
     target_crop: int | None = None
     few_sources_share: float = 0.15
     normalize_with_targets: bool = False
+    keep_views: int | None = None
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "inputs", "targets")
         require_at_least(self, 0, "few_sources_share")
-        require_at_least(self, 2, "window")
+        require_at_least(self, 2, "window", "keep_views")
         require_at_least(self, 4, "target_crop")
 
 
@@ -67,6 +71,10 @@ class Sample(NamedTuple):
             if self.hidden is not None and self.hidden[sample].any():
                 source_views[-1].visibility = in_memory_loader(1 - self.hidden[sample, sweepable, None])
         return source_views
+
+    def all_views(self) -> list[SourceViews]:
+        """Return all the inputs of each sample of a batch, whether or not the decoder may sweep them."""
+        return self._replace(sweepable=torch.ones_like(self.sweepable)).source_views()
 
 
 class RawViews(NamedTuple):
@@ -124,7 +132,7 @@ class SampleMaker:
         times = torch.cat([raw.inputs.times, raw.targets.times])
         coordinates = Coordinates.fit(poses[:fitted], times[:fitted])
         scale = coordinates.world.scale
-        return Sample(
+        sample = Sample(
             Views(raw.inputs.images, coordinates.normalize(*raw.inputs[1:])),
             Views(raw.targets.images, coordinates.normalize(*raw.targets[1:])),
             raw.dynamic,
@@ -134,6 +142,11 @@ class SampleMaker:
             self.training and self.uses_source_views and bool(rng.random() < _BLANK_MEMORY_PROBABILITY),
             torch.zeros_like(raw.inputs.images[:, 0]) if raw.hidden is None else raw.hidden,
         )
+        if self.sampling.keep_views is None or not self.uses_source_views:
+            return sample
+        views = in_memory_source_views(sample.inputs, sample.sweep_ranges, dynamic=sample.dynamic)
+        kept = most_useful_views(views, int(rng.integers(2, self.sampling.keep_views + 1)))
+        return sample._replace(sweepable=torch.isin(torch.arange(inputs), torch.tensor(kept)))
 
 
 def cropped_intrinsics(intrinsics_px: Float[Tensor, "view 4"], corners: list[list[int]]) -> Float[Tensor, "view 4"]:

@@ -122,6 +122,13 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
+def whole_number(text: str) -> int:
+    """Parse an argument as a whole number, which may be zero."""
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
 def finite_float(text: str) -> float:
     """Parse an argument as a number that is neither infinite nor NaN."""
     if not math.isfinite(float(text)):

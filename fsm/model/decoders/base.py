@@ -13,9 +13,10 @@ from fsm.model.config import NetworkConfig
 from fsm.model.decoders.source_views import SourceViews
 from fsm.model.lacet.backbone import Backbone, Memory
 from fsm.model.lacet.tokens import PLUCKER_RAYS, RayEncoding, input_size
+from fsm.model.ray_table.table import RayTable
 from fsm.model.views import Cameras, Size, Views
 
-Sources: TypeAlias = Sequence[SourceViews]  # One entry for each sample, if the decoder `uses_source_views`
+Sources: TypeAlias = Sequence[SourceViews]  # One entry for each sample, or none to render from the memory alone
 
 
 class PredictedGaussians(NamedTuple):
@@ -33,6 +34,7 @@ class Encoding(NamedTuple):
 
     memory: Memory = ()
     gaussians: PredictedGaussians | None = None
+    tables: Sequence[RayTable] = ()  # One for each sample, where source views were dropped
 
 
 class Rendering(NamedTuple):
@@ -68,6 +70,13 @@ class Decoder(nn.Module, ABC):
     def encode(self, backbone: Backbone, chunks: Iterable[Views]) -> Encoding:
         """Encode the input views, which arrive a chunk at a time. By default they are written to the memory."""
         return Encoding(backbone.encode(chunks))
+
+    def write_table(self, views: SourceViews, earlier: RayTable | None = None, first_new: int = 0) -> RayTable | None:
+        """Write source views to a ray table before they are dropped, if the decoder reads one.
+
+        The views from `first_new` on are added to the `earlier` table.
+        """
+        return None
 
     @abstractmethod
     def forward(

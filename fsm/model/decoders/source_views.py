@@ -93,6 +93,22 @@ class SourceViews:
         """Return how far each view is from one of them: in pose, and in frame intervals after it."""
         return self._pose_distances(self._poses[view]), self._time_steps(self._times[view])
 
+    def distances_from(self, view: int) -> Floats:
+        """Return how far each view is from one of them, in pose and time together."""
+        return self._distances(self._poses[view], self._times[view])
+
+    def farthest_points(self, count: int) -> tuple[list[int], list[float]]:
+        """Return at most `count` views by farthest-point sampling, and each one's distance from those before it."""
+        views = []
+        spacings = []
+        gaps = np.full(len(self._times), np.inf)
+        for _ in range(min(count, len(gaps))):
+            views.append(int(gaps.argmax()))
+            spacings.append(float(gaps.max()))
+            gaps = np.minimum(gaps, self.distances_from(views[-1]))
+            gaps[views[-1]] = -1
+        return views, spacings
+
     def subset(self, indices: Sequence[int]) -> "SourceViews":
         """Return some of the views, numbered from 0, without any `visibility`."""
         return replace(
@@ -127,15 +143,8 @@ class SourceViews:
 
     @cached_property
     def _spacings(self) -> Floats:
-        """Each view's distance from those before it, in the order of farthest-point sampling."""
-        spacings = np.empty(len(self._times))
-        gaps = np.full(len(self._times), np.inf)
-        for _ in spacings:
-            view = int(gaps.argmax())
-            spacings[view] = gaps[view]
-            gaps = np.minimum(gaps, self._distances(self._poses[view], self._times[view]))
-            gaps[view] = -1
-        return spacings
+        views, spacings = self.farthest_points(len(self._times))
+        return np.array(spacings)[np.argsort(views)]
 
 
 def in_memory_source_views(views: Views, sweep_ranges: Float[Tensor, "view 2"], *, dynamic: bool) -> SourceViews:

@@ -34,7 +34,7 @@ class Representation(ABC):
     def export(self, path: Path, time: float | None) -> None:
         raise InputError("This scene has no Gaussians to export. Reconstruct it with --gaussians.")
 
-    def extend(self, capture: str | os.PathLike[str], format: str | None) -> Self:
+    def extend(self, capture: str | os.PathLike[str], format: str | None) -> "Representation":
         raise InputError("This scene cannot be continued, as only a memory can. Reconstruct it from all the frames.")
 
     def to_stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:

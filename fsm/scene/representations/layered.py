@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsm.model.decoders.base import Encoding
 from fsm.model.decoders.source_views import SourceViews, to_float64
 from fsm.model.views import Cameras, Size
 from fsm.motion.compositing import beyond_frame, cross_fade, over, touches_frame
@@ -108,7 +107,7 @@ class LayeredRepresentation(MemoryRepresentation):
         return 1 + inside * (warped - 1)
 
     def _sweep(self, views: SourceViews, cameras: Cameras, size_hw: Size) -> Tensor:
-        rendering = self.state.network.render(Encoding(self.state.memory), cameras.at(None), size_hw, [views])
+        rendering = self.state.network.render(self.state.encoding, cameras.at(None), size_hw, [views])
         assert rendering.inverse_depths is not None
         image = _snap_to_input(rendering.images[0, 0], rendering.inverse_depths[0, 0], views, cameras)
         return torch.cat([image, rendering.inverse_depths[0], torch.zeros_like(image[:1])])

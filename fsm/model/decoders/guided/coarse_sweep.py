@@ -13,9 +13,12 @@ from fsm.model.decoders.guided.layers import UNet, blur, softsign, with_small_we
 from fsm.model.decoders.guided.memory_readout import Readout
 from fsm.model.decoders.guided.source_batch import SourceBatch, load_images, load_visibility
 from fsm.model.lacet.onednn import use_onednn
+from vision.io.pixels import resize
 
 _WIDTHS = (16, 32, 48)
 _CONTEXT_CHANNELS = 8
+_PRIOR_WEIGHT = 2.5  # The prior has heavy tails, so that the sources can overrule it at a near edge.
+_PRIOR_WIDTH = 0.1
 
 
 class CoarseDepth(NamedTuple):
@@ -37,7 +40,8 @@ class CoarseSweep(nn.Module):
         self.unet = UNet(3, _WIDTHS)
         self.to_logit = with_small_weights(nn.Linear(_WIDTHS[0], 1))
 
-    def forward(self, sources: SourceBatch, readout: Readout) -> CoarseDepth:
+    def forward(self, sources: SourceBatch, readout: Readout, expected_disparity: Tensor | None = None) -> CoarseDepth:
+        """Sweep the sources. An `expected_disparity` of any size, such as the ray table's, serves as a prior."""
         count, _, height, width = readout.image.shape
         disparities = (torch.arange(self.planes, device=sources.images.device) + 0.5) / self.planes
         # Views are compared at half of the target's size, and the costs are pooled to a quarter.
@@ -65,7 +69,11 @@ class CoarseSweep(nn.Module):
             hidden = self.unet(F.relu(self.embed(volume)).movedim(-1, 1))
         correction = self.to_logit(hidden.movedim(1, -1))[..., 0].float()
 
-        log_probs = (4 * correction - 4 * excess_costs[0]).log_softmax(dim=-1)
+        logits = 4 * correction - 4 * excess_costs[0]
+        if expected_disparity is not None:
+            deviations = disparities - resize(expected_disparity, (height, width))[:, 0, ..., None]
+            logits = logits - _PRIOR_WEIGHT * (deviations / _PRIOR_WIDTH).square().log1p()
+        log_probs = logits.log_softmax(dim=-1)
         probs = log_probs.exp()
         disparity = (probs * disparities).sum(dim=-1, keepdim=True)
         uncertainty = (probs * (disparities - disparity).abs()).sum(dim=-1)

@@ -1,4 +1,7 @@
-"""The guided decoder's stages in order: source selection, memory readout, coarse sweep, fine sweep and blend."""
+"""The guided decoder's stages in order: source selection, memory readout, coarse sweep, fine sweep and blend.
+
+A scene that has dropped source views also reads its ray table, and one that has kept none is drawn by the memory alone.
+"""
 
 import math
 
@@ -11,12 +14,17 @@ from fsm.model.decoders.guided import source_batch
 from fsm.model.decoders.guided.blend import Blend
 from fsm.model.decoders.guided.coarse_sweep import CoarseSweep
 from fsm.model.decoders.guided.fine_sweep import FineSweep
-from fsm.model.decoders.guided.loss import Stages, depth_loss, image_loss
-from fsm.model.decoders.guided.memory_readout import MemoryReadout
+from fsm.model.decoders.guided.layers import COARSE_STRIDE
+from fsm.model.decoders.guided.loss import Stages, depth_loss, image_loss, memory_loss
+from fsm.model.decoders.guided.memory_readout import MemoryReadout, Readout
 from fsm.model.decoders.guided.motion import motion_compensated_positions
+from fsm.model.decoders.guided.table_blend import TableBlend, source_support
+from fsm.model.decoders.guided.table_readout import TablePicture, TableReadout
+from fsm.model.decoders.guided.table_writing import write_views
 from fsm.model.decoders.guided.warping import Positions, source_positions, warp
 from fsm.model.decoders.source_views import SourceViews
 from fsm.model.lacet.backbone import Backbone
+from fsm.model.ray_table.table import RayTable
 from fsm.model.views import Cameras, Size, round_up
 from vision.io.pixels import resize
 
@@ -39,6 +47,9 @@ class GuidedDecoder(Decoder):
         self.coarse = CoarseSweep(config.guided.planes)
         self.fine = FineSweep()
         self.blend = Blend(config.guided.sources)
+        if config.guided.table_slots:
+            self.table_readout = TableReadout()
+            self.table_blend = TableBlend()
 
     @classmethod
     def training_resolution(cls, config: NetworkConfig) -> int:
@@ -49,13 +60,22 @@ class GuidedDecoder(Decoder):
         scale = min(1.0, config.guided.resolution * math.sqrt(_MAX_AREA_RATIO / math.prod(size_hw)))
         return max(1, round(size_hw[0] * scale)), max(1, round(size_hw[1] * scale))
 
+    def write_table(self, views: SourceViews, earlier: RayTable | None = None, first_new: int = 0) -> RayTable | None:
+        slots = self.config.guided.table_slots
+        return write_views(views, slots, earlier, first_new) if slots else None
+
     def loss(self, rendering: Rendering, true_images: Tensor, true_inverse_depths: Tensor) -> Tensor:
-        loss = image_loss(rendering.images.flatten(0, 1).float(), rendering.intermediates, true_images.flatten(0, 1))
+        images = rendering.images.flatten(0, 1).float()
+        if rendering.intermediates is None:
+            return memory_loss(images, true_images.flatten(0, 1))
+        loss = image_loss(images, rendering.intermediates, true_images.flatten(0, 1))
         return loss + depth_loss(rendering.intermediates, true_inverse_depths.flatten(0, 1))
 
     def forward(
         self, backbone: Backbone, encoding: Encoding, targets: Cameras, size_hw: Size, source_views: Sources
     ) -> Rendering:
+        if not source_views:
+            return self._memory_alone(backbone, encoding, targets, size_hw)
         batch, count = targets.times.shape
         height, width = self.working_size(size_hw, self.config)
         padded_hw = round_up(height, _SIDE_MULTIPLE), round_up(width, _SIDE_MULTIPLE)
@@ -68,7 +88,10 @@ class GuidedDecoder(Decoder):
         sources = source_batch.select_sources(scenes, flat_targets, padded_hw, source_hw, self.config.guided)
         memory_scale = min(1.0, self.config.resolution / min(source_hw))
         readout = self.recall(backbone, encoding.memory, targets, padded_hw, memory_scale)
-        coarse = self.coarse(sources, readout)
+        far, near = sources.sweep_range[..., None, None, None].unbind(1)
+        table = self._read_tables(encoding, targets, padded_hw, readout) if encoding.tables else None
+        table_disparity = None if table is None else ((table.inverse_depth - far) / (near - far)).clamp(0, 1)
+        coarse = self.coarse(sources, readout, table_disparity)
         fine = self.fine(sources, coarse.log_probs)
         positions = source_positions(sources.matrices, fine.disparity)
         if any(scene.dynamic for scene in source_views):
@@ -76,6 +99,10 @@ class GuidedDecoder(Decoder):
             sources = source_batch.concatenate_sources(sources, pair)
             positions = torch.cat([positions, motion_compensated_positions(pair, coarse.disparity)], dim=1)
         images, view_weights = self.blend(sources, positions, readout, coarse, fine)
+        if table is not None and table_disparity is not None:
+            support = source_support(sources, positions, view_weights, fine, table_disparity)
+            images, table_share = self.table_blend(images, table, support)
+            view_weights = view_weights * (1 - table_share)
 
         images = resize(images[..., :height, :width], size_hw, "bicubic")
         disparity = resize(fine.disparity[..., :height, :width], size_hw)
@@ -83,10 +110,30 @@ class GuidedDecoder(Decoder):
             positions = positions[:, :, :height, :width]
             view_weights = view_weights[..., :height, :width]
             images = images + _lost_detail(sources, positions, view_weights, full_source_hw, size_hw)
-        far, near = sources.sweep_range[..., None, None].unbind(1)
-        inverse_depths = torch.lerp(far, near, disparity[:, 0])
-        stages = Stages(sources, readout, coarse, fine)
+        inverse_depths = torch.lerp(far, near, disparity)[:, 0]
+        stages = Stages(sources, readout, coarse, fine, table and table.image)
         return Rendering(images.unflatten(0, (batch, count)), inverse_depths.unflatten(0, (batch, count)), stages)
+
+    def _memory_alone(self, backbone: Backbone, encoding: Encoding, targets: Cameras, size_hw: Size) -> Rendering:
+        shape = targets.times.shape
+        working_hw = self.working_size(size_hw, self.config)
+        working_hw = round_up(working_hw[0], COARSE_STRIDE), round_up(working_hw[1], COARSE_STRIDE)
+        targets = targets.resized(size_hw, working_hw)
+        memory_scale = min(1.0, self.config.resolution / min(working_hw))
+        readout = self.recall(backbone, encoding.memory, targets, working_hw, memory_scale)
+        if not encoding.tables:
+            return Rendering(resize(readout.image, size_hw, "bicubic").unflatten(0, shape))
+        table = self._read_tables(encoding, targets, working_hw, readout)
+        inverse_depths = resize(table.inverse_depth, size_hw)[:, 0]
+        return Rendering(
+            resize(table.image, size_hw, "bicubic").unflatten(0, shape), inverse_depths.unflatten(0, shape)
+        )
+
+    def _read_tables(self, encoding: Encoding, targets: Cameras, size_hw: Size, readout: Readout) -> TablePicture:
+        blocks_images = readout.image.unflatten(0, targets.times.shape)
+        rows = enumerate(zip(encoding.tables, blocks_images, strict=True))
+        pictures = [self.table_readout(table, targets.at(sample), size_hw, image) for sample, (table, image) in rows]
+        return TablePicture(*map(torch.cat, zip(*pictures, strict=True)))
 
 
 def _source_size(scene: SourceViews, targets: Cameras, target_scale: float) -> Size:

@@ -26,15 +26,24 @@ class Stages(NamedTuple):
     readout: Readout
     coarse: CoarseDepth
     fine: FineDepth
+    table_image: Tensor | None = None
 
 
 def image_loss(images: Tensor, stages: Stages, true_images: Tensor) -> Tensor:
-    """Return the weighted errors of the final images, the coarse sweep's and the memory readout's."""
+    """Return the weighted errors of the final images, the coarse sweep's, and the memory's own."""
     small = F.avg_pool2d(true_images, COARSE_STRIDE)
     final = _log_mse(images, true_images)
     coarse = _log_mse(_crop_to(stages.coarse.image, small), small)
     readout = _log_mse(_crop_to(stages.readout.image, small), small)
-    return final + _COARSE_IMAGE_WEIGHT * coarse + _READOUT_IMAGE_WEIGHT * readout
+    loss = final + _COARSE_IMAGE_WEIGHT * coarse + _READOUT_IMAGE_WEIGHT * readout
+    if stages.table_image is None:
+        return loss
+    return loss + memory_loss(_crop_to(stages.table_image, true_images), true_images)
+
+
+def memory_loss(images: Tensor, true_images: Tensor) -> Tensor:
+    """Return the error of a picture that the memory gave alone."""
+    return _log_mse(images, true_images)
 
 
 def depth_loss(stages: Stages, true_inverse_depths: Tensor) -> Tensor:
