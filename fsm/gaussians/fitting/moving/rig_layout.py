@@ -26,7 +26,10 @@ class Rig(NamedTuple):
 
 
 def find_rig(views: Sequence[View], max_times: int) -> Rig | None:
-    """Return at most `max_times` of a rig's times, evenly spaced, or None unless most views come from a rig."""
+    """Return at most `max_times` of a rig's times, evenly spaced, or None unless most views come from a rig.
+
+    If each of those times lacks a camera that another has, a time with all the cameras is added.
+    """
     poses = torch.stack([view.world_from_camera[:3] for view in views])
     centres = poses[..., 3] - poses[0, :, 3]
     features = torch.cat([poses[..., :3].flatten(1), centres / centres.abs().max().clamp(min=1e-12)], dim=1)
@@ -39,5 +42,8 @@ def find_rig(views: Sequence[View], max_times: int) -> Rig | None:
     times = sorted(time for time in shared if len(shared[time]) >= MIN_CAMERAS)
     if len(times) < 2 or 2 * sum(len(shared[time]) for time in times) < len(views):
         return None
-    times = evenly_spaced(times, max(2, max_times))
-    return Rig(times, [shared[time] for time in times])
+    kept = evenly_spaced(times, max(2, max_times))
+    kept_cameras = {camera for time in kept for camera in shared[time]}
+    if all(shared[time].keys() != kept_cameras for time in kept):  # The fit finds every camera at the canonical time.
+        kept = sorted([*kept, max(times, key=lambda time: len(shared[time]))])
+    return Rig(kept, [shared[time] for time in kept])

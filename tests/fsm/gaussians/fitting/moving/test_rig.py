@@ -27,6 +27,14 @@ def test_a_rig_needs_fixed_cameras_that_share_their_times():
     assert find_rig([camera([x, y, z - time], time) for time in (0, 0.5, 1) for x, y, z in CENTRES], 9) is None
 
 
+def test_the_canonical_time_has_every_camera_that_another_time_has():
+    dropped = [(0, CENTRES[0]), (1, CENTRES[7])]
+    views = [camera(centre, time) for time in (0, 0.5, 1) for centre in CENTRES if (time, centre) not in dropped]
+    rig = find_rig(views, max_times=2)  # Even spacing alone would leave out the one time with all the cameras.
+    assert rig.times == [0, 0.5, 1]
+    assert all(at_once.keys() <= rig.views[rig.canonical].keys() for at_once in rig.views)
+
+
 def test_cameras_are_corrected_to_their_average_whatever_the_render_gets_wrong():
     scene = torch.rand(3, 40, 40, generator=torch.Generator().manual_seed(0))
     rendered = scene.clone()
