@@ -133,8 +133,9 @@ def _released_config(
     path: Path, shape: dict[str, Any], flags: Overrides, *, is_static: bool, has_anchors: bool
 ) -> NetworkConfig:
     """Return the settings of the released models, at the resolution of `flags`, of the file's name, or else of 256."""
-    in_name = re.search(r"res(\d+)", path.name)
-    resolution = flags.network.get("resolution") or (int(in_name[1]) if in_name else 256)
+    # A name such as `features2.pt` holds a number that is no resolution.
+    in_name = [side for side in map(int, re.findall(r"res(\d+)", path.name)) if side and not side % shape["patch_size"]]
+    resolution = flags.network.get("resolution") or (in_name[0] if in_name else 256)
     is_lact = is_static and not has_anchors
     return NetworkConfig(
         resolution=resolution,

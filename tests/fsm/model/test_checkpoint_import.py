@@ -191,6 +191,12 @@ def test_importing_needs_no_omegaconf(tmp_path):
     assert load_weights(tmp_path / "fsm.safetensors").config.chunk_views == 3
 
 
+@pytest.mark.parametrize(("name", "resolution"), [("features2.pt", 256), ("features2_res32.pt", 32)])
+def test_a_number_in_the_name_that_is_no_resolution_is_passed_over(name, resolution, tmp_path):
+    torch.save(authors_checkpoint(tiny_network()), tmp_path / name)
+    assert checkpoint_import.import_checkpoint(tmp_path / name).config.resolution == resolution
+
+
 def test_lact_checkpoint_ignores_time(run, tmp_path):
     network = tiny_network(chunk_views=0, elastic=ElasticConfig(enabled=False))
     pixel_weights = network.backbone.tokenizer.project.weight.data.view(16, -1, 13)
