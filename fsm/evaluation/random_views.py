@@ -13,7 +13,7 @@ from typing import Literal
 from vision.core.errors import InputError
 from vision.core.settings import require_at_least, require_types
 from vision.data.captures.record import Capture, Frame, stack_poses
-from vision.data.splits import moments
+from vision.data.splits import is_rig, moments
 
 PAPER_INPUTS = 32
 PAPER_TARGETS = 8
@@ -88,7 +88,9 @@ def _clip_frames(capture: Capture) -> Sequence[Frame]:
         if len(moments(frames)) == len(frames):
             return frames
     cause = f"{capture.path} has several frames of one time, and the paper's protocols are for one camera's clip"
-    raise InputError(f"{cause}. Leave out --protocol to hold out whole cameras.")
+    if is_rig(training_frames):
+        raise InputError(f"{cause}. Leave out --protocol to hold out whole cameras.")
+    raise InputError(f"{cause}. Keep one camera, such as the left eye of a stereo pair, or leave out --protocol.")
 
 
 def _fingerprint(clip: Sequence[Frame]) -> int:

@@ -77,3 +77,10 @@ def test_a_test_camera_is_left_out_and_a_rig_is_refused():
     assert {*inputs, *targets} == set(frames[::2])
     with pytest.raises(InputError, match="one camera's clip"):
         draw(RandomViews("sparse"), capture_of(replace(frame, split=None) for frame in frames))
+
+
+@pytest.mark.parametrize(("cameras", "speed", "advice"), [(3, 0, "hold out whole cameras"), (2, 0.1, "the left eye")])
+def test_whole_cameras_are_offered_only_where_they_would_be_held_out(cameras, speed, advice):
+    frames = [frame_at(camera + speed * time, time) for time in range(5) for camera in range(cameras)]
+    with pytest.raises(InputError, match=advice):
+        draw(RandomViews("sparse"), capture_of(frames))
