@@ -124,7 +124,9 @@ def _load_capture(source: CaptureSource, options: Namespace) -> Capture:
     capture = source.load()
     if options.motion_masks:
         return replace(attach_motion_masks(capture, options.motion_masks), dynamic=True)
-    return capture if options.dynamic is None else replace(capture, dynamic=options.dynamic)
+    if options.dynamic is None:
+        return capture
+    return replace(capture, dynamic=options.dynamic, motion_seen=options.dynamic)
 
 
 def _load_metrics(options: Namespace) -> tuple[dict[str, Metric], list[str]]:

@@ -112,9 +112,9 @@ def evaluate_capture(
     neighbours = Neighbours(inputs, dynamic=dynamic)
     scene = build_scene(
         network,
+        capture,
         inputs,
         size_hw,
-        dynamic=dynamic,
         gaussians=protocol.gaussians,
         steps=protocol.steps,
         keep_views=protocol.keep_views,

@@ -21,14 +21,14 @@ from fsm.scene.representations.base import Representation
 from fsm.scene.representations.gaussians import GaussianRepresentation
 from fsm.scene.representations.layered import LayeredRepresentation
 from fsm.scene.representations.memory import MemoryRepresentation
-from fsm.scene.separation import separate_layers
+from fsm.scene.separation import can_have_layers, finds_a_subject, separate_layers
 from fsm.scene.state import SceneState
 from fsm.scene.view_budget import limit_views
 from vision.core.devices import choose_device
 from vision.core.errors import InputError
 from vision.data.captures.loading import fitted_motion_masks
 from vision.data.captures.motion_masks import attach_motion_masks
-from vision.data.captures.record import Frame
+from vision.data.captures.record import Capture, Frame
 from vision.data.splits import thin_views
 from vision.geometry.cameras import limit_long_side
 from vision.sfm.unposed import load_or_estimate_poses
@@ -103,6 +103,9 @@ class Scene:
         in the memory already, so it may be the first capture grown longer. Without times, all its frames are new.
         """
         self._representation = self._representation.extend(capture, format)
+        state = self._representation.state
+        if state.layers is None and can_have_layers(state) and finds_a_subject(state):  # It was still until now.
+            self._representation = LayeredRepresentation(separate_layers(state, ()))
 
 
 def reconstruct(
@@ -147,12 +150,11 @@ def reconstruct(
         if dynamic is False:
             raise InputError("Masks of what moves are of no use in a static scene. Leave out one or the other.")
         loaded, dynamic = attach_motion_masks(loaded, motion_masks), True
-    dynamic = loaded.dynamic if dynamic is None else dynamic
-    frames = thin_views(input_frames(loaded), max_views, dynamic=dynamic)
+    if dynamic is not None:
+        loaded = replace(loaded, dynamic=dynamic, motion_seen=dynamic)
+    frames = thin_views(input_frames(loaded), max_views, dynamic=loaded.dynamic)
     size_hw = limit_long_side(most_common_size(frames), size)
-    return build_scene(
-        network, frames, size_hw, dynamic=dynamic, gaussians=gaussians, steps=steps, keep_views=keep_views
-    )
+    return build_scene(network, loaded, frames, size_hw, gaussians=gaussians, steps=steps, keep_views=keep_views)
 
 
 def check_gaussian_fit(network: Network, weights: str | os.PathLike[str] | None) -> None:
@@ -166,23 +168,26 @@ def check_gaussian_fit(network: Network, weights: str | os.PathLike[str] | None)
 
 def build_scene(
     network: Network,
+    capture: Capture,
     frames: Sequence[Frame],
     size_hw: tuple[int, int],
     *,
-    dynamic: bool,
     gaussians: bool,
     steps: int,
     keep_views: int | None = None,
 ) -> Scene:
-    """Make a scene of `size_hw` from input views. `fsm evaluate` calls this too, and so scores what users get."""
-    state, gaussian_model = encode_frames(network, frames, size_hw, dynamic)
+    """Make a scene of `size_hw` from some `frames` of a capture. `fsm evaluate` scores what this gives users."""
+    state, gaussian_model = encode_frames(network, frames, size_hw, capture.dynamic)
     if gaussians and gaussian_model is None:
         gaussian_model = fit_gaussians(state, steps, fitted_motion_masks(frames, size_hw))
     if keep_views is not None:
         state = limit_views(state, keep_views, remember=gaussian_model is None)
-    if gaussian_model is None:
+    if gaussian_model is None and can_have_layers(state):
         stored_frames = [frames[view] for view in state.stored_indices.tolist()]
-        state = separate_layers(state, fitted_motion_masks(stored_frames, size_hw))
+        if capture.motion_seen or any(frame.motion_mask for frame in stored_frames) or finds_a_subject(state):
+            state = separate_layers(state, fitted_motion_masks(stored_frames, size_hw))
+        else:
+            logger.info("The frames have times, but nothing moves in a sample of them. --dynamic looks in every one.")
     return make_scene(state, gaussian_model)
 
 

@@ -36,18 +36,37 @@ GivenMask = NDArray[np.bool_] | None
 _MIN_KEY_MOMENTS = 16
 _MOMENTS_PER_KEY = 5
 _PLATE_REFERENCES = 12
+_MIN_PROBES = 4
+_VIEWS_PER_PROBE = 12
 _MARGIN = 1 / 150  # Of a picture's width. Masks are grown by this before the background is trusted.
+
+
+def can_have_layers(state: SceneState) -> bool:
+    """Tell whether a scene is dynamic, has stored views of several times, and has a decoder that gives their depth."""
+    if not (state.dynamic and state.stored_views and state.network.decoder.predicts_depth):
+        return False
+    return len(group_moments(state.source_views[0])) > 1
+
+
+@torch.no_grad()
+def finds_a_subject(state: SceneState) -> bool:
+    """Tell whether the segmenter finds anything that moves in a sample of the views. It errs towards yes."""
+    (views,) = state.source_views
+    count = len(views.sweep_ranges)
+    probes = min(count, max(_MIN_PROBES, count // _VIEWS_PER_PROBE))
+    backgrounds = Backgrounds(state.network, Encoding(state.memory), views)
+    segment = partial(_segment, load_segmenter().to(state.network.device), range(count), backgrounds)
+    return any(segment(int((probe + 0.5) * count / probes))[0].any() for probe in range(probes))
 
 
 @torch.no_grad()
 def separate_layers(state: SceneState, given_masks: Iterable[GivenMask]) -> SceneState:
     """Return the state with layers, if it moves. `given_masks` are the user's, for the views without layers yet."""
-    if not (state.dynamic and state.stored_views and state.network.decoder.predicts_depth):
+    if not can_have_layers(state):
         return state
+    assert state.stored_views is not None
     (views,) = state.source_views
     moments = group_moments(views)
-    if len(moments) < 2:
-        return state
     earlier = state.layers
     new = range(len(earlier.masks) if earlier else 0, len(state.stored_views.frames))
     key_moments = evenly_spaced(moments, max(_MIN_KEY_MOMENTS, len(moments) // _MOMENTS_PER_KEY))

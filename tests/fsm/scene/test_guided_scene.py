@@ -132,7 +132,7 @@ def test_a_scene_folder_moves_and_grows(truth, guided_weights, tmp_path):
     def grown_to(count):
         return captures.manifest(part(truth, slice(count)), tmp_path / "capture", times=list(range(count)))
 
-    fsm.reconstruct(grown_to(5), weights=guided_weights).save(tmp_path / "scene")
+    fsm.reconstruct(grown_to(5), weights=guided_weights, dynamic=True).save(tmp_path / "scene")
     scene = fsm.Scene.load(tmp_path / "scene")
     last = camera(truth, 7, time=7)
     before = psnr(scene.render(last).image, truth.images[7])

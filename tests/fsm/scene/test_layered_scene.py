@@ -109,6 +109,20 @@ def test_a_still_scene_has_no_motion_to_show(jumping, run, tmp_path):
     assert (status, "has no layer of what moves" in err) == (2, True)
 
 
+def test_times_alone_give_no_layers_until_something_moves(tmp_path):
+    filmed = Filmed(tmp_path / "walking", "fixed", 6)
+    first = filmed.truth.images[0]
+    waiting = captures.Truth([first] * 3, filmed.truth.poses[:3], filmed.truth.intrinsics)
+    capture = captures.manifest(waiting, tmp_path / "waiting", times=[-0.6, -0.4, -0.2])
+    scene = fsm.reconstruct(capture)
+    assert scene.dynamic
+    assert scene.render(scene.cameras[0]).motion_mask is None
+    assert fsm.reconstruct(capture, dynamic=True).render(scene.cameras[0]).motion_mask is not None
+    scene.extend(filmed.capture)
+    camera, truth = filmed.inputs[-1]
+    assert overlap(scene.render(camera).motion_mask, truth) > 0.6
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("time", [0.5, 0.375], ids=["an input's time", "between two"])
 def test_a_rig_sweeps_each_moment_alone(time, tmp_path):

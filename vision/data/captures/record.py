@@ -54,6 +54,7 @@ class Capture:
     timed: bool  # Whether the frames' times come from the capture.
     dynamic: bool  # Whether its format says that the scene moves.
     warnings: tuple[str, ...] = ()
+    motion_seen: bool = False  # Whether something is known to move. Many still captures have times, and so are dynamic.
 
 
 @dataclass(frozen=True)
