@@ -19,4 +19,4 @@ def test_coefficients_are_padded_to_a_length_that_opencv_takes():
     assert distortion_from([0.1]) == Distortion((0.1, 0, 0, 0))
     assert distortion_from([0, 0, 0, 0, 0, 0.1]) == Distortion((0, 0, 0, 0, 0, 0.1, 0, 0))
     with pytest.raises(ValueError, match="5 distortion coefficients"):
-        distortion_from([0.1] * 5, fisheye=True)
+        distortion_from([0.1] * 5, "OPENCV_FISHEYE")

@@ -1,49 +1,22 @@
 """COLMAP sparse models, binary and text. Only the cameras are read."""
 
-import io
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
 
-import numpy as np
-import torch
-
-from vision.core.errors import InputError
-from vision.core.limits import VIEWS
-from vision.data.captures import fields
-from vision.data.captures.assembly import ListedFrame, assemble, find_images
+from vision.data.captures.assembly import assemble, find_images
+from vision.data.captures.colmap_files import is_model_file, listed_frames, model_files
 from vision.data.captures.record import Capture, CaptureSource
 from vision.data.finders import image_folders
-from vision.geometry.distortion import distortion_from
-from vision.geometry.poses import pose_from_quaternion
-from vision.io.folders import find_entry, natural_key, visible_entries
-from vision.io.text import read_text
+from vision.io.folders import visible_entries
 
 FORMAT = "colmap"
 _MODEL_FOLDERS = (".", "sparse", "colmap/sparse", "dense/sparse", "dense/0/sparse")
-_POINT_BYTES = 24
-_MAX_NAME_BYTES = 4096
-_CAMERA_MODELS = {  # By COLMAP's id: the name, the number of focal lengths, and the number of parameters.
-    0: ("SIMPLE_PINHOLE", 1, 3),
-    1: ("PINHOLE", 2, 4),
-    2: ("SIMPLE_RADIAL", 1, 4),
-    3: ("RADIAL", 1, 5),
-    4: ("OPENCV", 2, 8),
-    5: ("OPENCV_FISHEYE", 2, 8),
-    6: ("FULL_OPENCV", 2, 12),
-    8: ("SIMPLE_RADIAL_FISHEYE", 1, 4),
-    9: ("RADIAL_FISHEYE", 1, 5),
-}
-_CameraRow = tuple[int, int | str, tuple[int, int], Sequence[float]]  # Id, camera model, (height, width), parameters.
-_ImageRow = tuple[str, int, Sequence[float]]  # Name, camera id, and camera from world as qw qx qy qz tx ty tz.
 
 
 def sources(path: Path) -> list[CaptureSource]:
     """Find the capture whose folder is `path`, or whose model holds the file `path`."""
-    is_model_file = path.stem.lower() in ("cameras", "images", "points3d") and path.suffix.lower() in (".bin", ".txt")
-    models = [path.parent] if is_model_file and _model_files(path.parent) else model_folders(path)
+    models = [path.parent] if is_model_file(path) else model_folders(path)
     return [CaptureSource(models[0], FORMAT, partial(read, models))] if models else []
 
 
@@ -51,8 +24,8 @@ def model_folders(root: Path) -> list[Path]:
     """Return the folders that hold a model: `root` itself, its `sparse` folder, or the numbered ones in that."""
     for folder in (root / name for name in _MODEL_FOLDERS):
         numbered = [entry for entry in visible_entries(folder) if entry.name.isdecimal() and folder.name == "sparse"]
-        models = list(filter(_model_files, numbered))
-        if models or _model_files(folder):
+        models = list(filter(model_files, numbered))
+        if models or model_files(folder):
             return models or [folder]
     return []
 
@@ -66,102 +39,3 @@ def read(models: Sequence[Path]) -> Capture:
     nearest = next(filter(image_folders, ancestors), None)
     images = find_images(listed, [nearest] if nearest else ancestors[::-1])
     return assemble(folder, FORMAT, listed, images, dynamic=False, warnings=warnings)
-
-
-def listed_frames(folder: Path) -> list[ListedFrame]:
-    """Read the registered images of the model in `folder`, in order of name."""
-    cameras_file, images_file = _model_files(folder)
-    if cameras_file is None or images_file is None:
-        raise InputError(f"{folder} has only one of COLMAP's cameras and images files. Copy the whole model.")
-    is_binary = cameras_file.suffix.lower() == ".bin"
-    cameras = {}
-    for camera_id, model, size_hw, parameters in (_binary_cameras if is_binary else _text_cameras)(cameras_file):
-        name, focal_count, count = _camera_model(cameras_file, model)
-        if len(parameters) != count or not np.isfinite(parameters).all():
-            raise InputError(f"{cameras_file}: a {name} camera needs {count} finite numbers, not {list(parameters)}.")
-        cx, cy, *coefficients = parameters[focal_count:]
-        intrinsics = (parameters[0], parameters[focal_count - 1], cx, cy)
-        cameras[camera_id] = (intrinsics, size_hw, distortion_from(coefficients, fisheye="FISHEYE" in name))
-    frames = []
-    for name, camera_id, values in (_binary_images if is_binary else _text_images)(images_file):
-        if camera_id not in cameras:
-            raise InputError(f"{images_file}: {name} uses camera {camera_id}, which {cameras_file} lacks.")
-        pose = torch.tensor(values, dtype=torch.float64)
-        has_rotation = pose.isfinite().all() and pose[:4].norm() > 0.5
-        camera_from_world = pose_from_quaternion(pose[:4], pose[4:]).numpy() if has_rotation else np.zeros((4, 4))
-        frames.append(ListedFrame(name, fields.invert_pose(camera_from_world), *cameras[camera_id]))
-        VIEWS.check(len(frames), images_file)
-    return sorted(frames, key=lambda frame: natural_key(frame.name))
-
-
-def _model_files(folder: Path) -> tuple[Path | None, ...]:
-    """Return the cameras and images files, binary before text. Half a model counts if its points file is there."""
-    half: tuple[Path | None, ...] = ()
-    for ending in ("bin", "txt"):
-        cameras, images, points = (find_entry(folder, f"{stem}.{ending}") for stem in ("cameras", "images", "points3D"))
-        if cameras and images:
-            return cameras, images
-        if points and (cameras or images):
-            half = (cameras, images)
-    return half
-
-
-def _camera_model(path: Path, id_or_name: int | str) -> tuple[str, int, int]:
-    for model_id, model in _CAMERA_MODELS.items():
-        if id_or_name in (model_id, model[0]):
-            return model
-    raise InputError(f"{path}: the camera model {id_or_name} is not supported. Run `colmap image_undistorter` first.")
-
-
-def _unpack(file: BinaryIO, layout: str) -> tuple[Any, ...]:
-    try:
-        return struct.unpack(layout, file.read(struct.calcsize(layout)))
-    except struct.error:
-        raise InputError(f"{file.name} ends too early: it was cut short, or is not COLMAP's. Copy it again.") from None
-
-
-def _binary_records(path: Path) -> Iterator[BinaryIO]:
-    """Yield the open file once for each record that it declares."""
-    with path.open("rb") as file:
-        (count,) = _unpack(file, "<Q")
-        VIEWS.check(count, path)
-        yield from [file] * count
-
-
-def _binary_cameras(path: Path) -> Iterator[_CameraRow]:
-    for file in _binary_records(path):
-        camera_id, model_id, width, height = _unpack(file, "<IiQQ")
-        _, _, count = _camera_model(path, model_id)
-        yield camera_id, model_id, (height, width), _unpack(file, f"<{count}d")
-
-
-def _binary_images(path: Path) -> Iterator[_ImageRow]:
-    file_size = path.stat().st_size
-    for file in _binary_records(path):
-        _, *pose, camera_id = _unpack(file, "<I7dI")
-        name, terminator, rest = file.read(_MAX_NAME_BYTES).partition(b"\0")
-        file.seek(-len(rest) if terminator else file_size, io.SEEK_CUR)
-        (point_count,) = _unpack(file, "<Q")
-        file.seek(min(point_count * _POINT_BYTES, file_size) - 1, io.SEEK_CUR)
-        _unpack(file, "B")  # The points are skipped, but their last byte must be there.
-        yield name.decode(errors="surrogateescape"), camera_id, pose
-
-
-def _text_cameras(path: Path) -> Iterator[_CameraRow]:
-    for place, line in fields.numbered_lines(read_text(path)):
-        with fields.reading(path, place):
-            camera_id, model, width, height, *parameters = line.split()
-            yield int(camera_id), model.upper(), (int(height), int(width)), [float(value) for value in parameters]
-
-
-def _text_images(path: Path) -> Iterator[_ImageRow]:
-    """Each image's second line lists its points. Editors drop it when it is empty, so lines are told by content."""
-    for place, line in fields.numbered_lines(read_text(path)):
-        values = line.split()
-        if len(values) % 3 == 0 and values[-1].removeprefix("-").isdecimal():
-            continue
-        with fields.reading(path, place):
-            if len(values) < 10:
-                raise ValueError("an image needs an id, 7 pose numbers, a camera id and a name")
-            _, *pose, camera_id, name = line.split(maxsplit=9)
-            yield name, int(camera_id), [float(value) for value in pose]

@@ -14,7 +14,7 @@ from vision.data.captures.motion_masks import with_motion_masks
 from vision.data.captures.record import Capture, CaptureSource, Frame, Intrinsics, Split
 from vision.data.captures.videos import probe_video
 from vision.data.finders import FileFinder, listed_path
-from vision.geometry.distortion import distortion_from
+from vision.geometry.distortion import FISHEYE, PERSPECTIVE, distortion_from
 from vision.io.folders import find_entry, visible_entries
 from vision.io.text import read_json, read_start
 from vision.io.video import VIDEO_SUFFIXES
@@ -84,12 +84,14 @@ def to_manifest(capture: Capture) -> dict[str, Any]:
 def _entry(frame: Frame, capture: Capture) -> dict[str, Any]:
     entry: dict[str, Any] = {"file_path": frame.name, "w": frame.size_hw[1], "h": frame.size_hw[0]}
     entry |= zip(("fx", "fy", "cx", "cy"), frame.intrinsics_px, strict=True)
+    lens = frame.distortion.model if frame.distortion else PERSPECTIVE
     optional = {
         "w2c": fields.invert_pose(frame.world_from_camera).tolist(),
         "frame_idx": frame.stored.video_index,
         "frame_time": frame.time if capture.timed else None,
         "distortion": list(frame.distortion.coefficients) if frame.distortion else None,
-        "fisheye": True if frame.distortion and frame.distortion.fisheye else None,
+        "fisheye": True if lens == FISHEYE else None,
+        "distortion_model": None if lens in (PERSPECTIVE, FISHEYE) else lens,
         "split": frame.split,
         "motion_mask_path": frame.motion_mask and _name_from(capture.path.parent, frame.motion_mask),
     }
@@ -103,6 +105,7 @@ def _name_from(folder: Path, file: Path) -> str:
 def _listed_frame(entry: Mapping[str, Any], planned: Split | None, is_video: bool, folder: Path) -> ListedFrame:
     name = f"frame {int(fields.number(entry, 'frame_idx'))}" if is_video else fields.file_name(entry["file_path"])
     coefficients = [fields.finite_number(value, "distortion") for value in entry.get("distortion") or []]
+    lens = entry.get("distortion_model") or (FISHEYE if entry.get("fisheye") is True else PERSPECTIVE)
     mask_name = entry.get("motion_mask_path")
     return ListedFrame(
         name=name,
@@ -110,7 +113,7 @@ def _listed_frame(entry: Mapping[str, Any], planned: Split | None, is_video: boo
         intrinsics=read_intrinsics(entry),
         size_hw=fields.stated_size(entry),
         time=fields.optional_number(entry, "frame_time", "frame_idx" if is_video else "time"),
-        distortion=distortion_from(coefficients, fisheye=entry.get("fisheye") is True),
+        distortion=distortion_from(coefficients, str(lens).upper()),
         split=planned or (entry["split"] if entry.get("split") in get_args(Split) else None),
         motion_mask=folder / listed_path(fields.file_name(mask_name, "motion_mask_path")) if mask_name else None,
     )

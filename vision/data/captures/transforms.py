@@ -12,14 +12,13 @@ from vision.data.captures import fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
 from vision.data.captures.manifest import read_entries
 from vision.data.captures.record import Capture, CaptureSource, Intrinsics, Split
+from vision.data.captures.transforms_lens import read_lens
 from vision.data.finders import listed_path
-from vision.geometry.distortion import Distortion, distortion_from
 from vision.geometry.poses import flip_axes
 from vision.io.folders import find_entry, natural_key
 from vision.io.text import read_start
 
 FORMAT = "transforms"
-_PERSPECTIVE_MODELS = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL", "PERSPECTIVE")
 
 
 def sources(path: Path) -> list[CaptureSource]:
@@ -68,7 +67,7 @@ def _listed_frame(name: str, entry: Mapping[str, Any]) -> ListedFrame:
         intrinsics=partial(_intrinsics, entry),
         size_hw=fields.stated_size(entry),
         time=fields.optional_number(entry, "time", "frame_time"),
-        distortion=_distortion(entry),
+        distortion=read_lens(entry),
     )
 
 
@@ -88,12 +87,3 @@ def _focal_length(entry: Mapping[str, Any], axis: str, side: float) -> float | N
     if angle is not None and not 1e-6 < angle < math.pi:
         raise ValueError(f"camera_angle_{axis} is {angle:g}; give it in radians, between 0 and π")
     return None if angle is None else side / (2 * math.tan(angle / 2))
-
-
-def _distortion(entry: Mapping[str, Any]) -> Distortion | None:
-    model = str(entry.get("camera_model") or "OPENCV").upper()
-    fisheye = model == "OPENCV_FISHEYE" or entry.get("is_fisheye") is True
-    if not fisheye and model not in _PERSPECTIVE_MODELS:
-        raise ValueError(f"the camera model {model} is not supported; convert the images to perspective views")
-    keys = ("k1", "k2", "k3", "k4") if fisheye else ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
-    return distortion_from([fields.number(entry, key, 0.0) for key in keys], fisheye=fisheye)

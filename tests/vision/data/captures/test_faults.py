@@ -230,7 +230,7 @@ def test_unsupported_lenses_are_named(truth, tmp_path):
     edit_json(
         captures.transforms(truth, tmp_path / "a"), lambda content: content.update(camera_model="EQUIRECTANGULAR")
     )
-    captures.colmap_binary(truth, tmp_path / "b", model_id=7)
+    captures.colmap_binary(truth, tmp_path / "b", model_id=99)
     for folder, cause in (("a", "EQUIRECTANGULAR"), ("b", "image_undistorter")):
         with pytest.raises(InputError, match=cause):
             load_capture(tmp_path / folder)

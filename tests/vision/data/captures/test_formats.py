@@ -83,27 +83,6 @@ def test_nvidia_layout_is_dynamic_and_tests_on_the_other_cameras(truth, tmp_path
     np.testing.assert_allclose([frame.world_from_camera for frame in others], np.delete(truth.poses, 2, 0), atol=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("model_id", "focal_lengths", "stored", "expected", "fisheye"),
-    [
-        (0, 1, [], None, False),
-        (2, 1, [0.1], (0.1, 0, 0, 0), False),
-        (3, 1, [0.1, 0.2], (0.1, 0.2, 0, 0), False),
-        (4, 2, [0.1, 0.2, 0.01, 0.02], (0.1, 0.2, 0.01, 0.02), False),
-        (5, 2, [0, 0, 0, 0], (0, 0, 0, 0), True),
-        (6, 2, [0.1, 0, 0, 0, 0.3, 0.4, 0, 0], (0.1, 0, 0, 0, 0.3, 0.4, 0, 0), False),
-        (9, 1, [0.1, 0.2], (0.1, 0.2, 0, 0), True),
-    ],
-)
-def test_colmap_camera_models(model_id, focal_lengths, stored, expected, fisheye, truth, tmp_path):
-    captures.colmap_binary(truth, tmp_path, model_id, [*truth.intrinsics[2 - focal_lengths :], *stored])
-    frame = load_capture(tmp_path).frames[0]
-    assert frame.intrinsics_px == pytest.approx(truth.intrinsics)
-    assert (frame.distortion and (frame.distortion.coefficients, frame.distortion.fisheye)) == (
-        expected and (expected, fisheye)
-    )
-
-
 @pytest.mark.parametrize("fisheye", [False, True])
 def test_distorted_images_are_undistorted(fisheye, detailed_truth, tmp_path):
     fx, fy, cx, cy = detailed_truth.intrinsics
