@@ -1,41 +1,62 @@
-"""COLMAP sparse models, binary and text. Only the cameras are read."""
+"""COLMAP captures. Of several models, the one that places most of the photographs is read."""
 
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from vision.data.captures.assembly import assemble, find_images
-from vision.data.captures.colmap_files import is_model_file, listed_frames, model_files
+from vision.core.errors import InputError, name_some
+from vision.data.captures.assembly import FoundImage, Images, ListedFrame, assemble, find_images, same_aspect
+from vision.data.captures.colmap_files import is_model_file, listed_frames
+from vision.data.captures.colmap_layout import image_roots, model_folders
 from vision.data.captures.record import Capture, CaptureSource
-from vision.data.finders import image_folders
-from vision.io.folders import visible_entries
 
 FORMAT = "colmap"
-_MODEL_FOLDERS = (".", "sparse", "colmap/sparse", "dense/sparse", "dense/0/sparse")
+
+
+class _Model(NamedTuple):
+    folder: Path
+    listed: list[ListedFrame]
+    images: Images
 
 
 def sources(path: Path) -> list[CaptureSource]:
     """Find the capture whose folder is `path`, or whose model holds the file `path`."""
-    models = [path.parent] if is_model_file(path) else model_folders(path)
-    return [CaptureSource(models[0], FORMAT, partial(read, models))] if models else []
+    folders = [path.parent] if is_model_file(path) else model_folders(path)
+    return [CaptureSource(folders[0], FORMAT, partial(read, folders, path))] if folders else []
 
 
-def model_folders(root: Path) -> list[Path]:
-    """Return the folders that hold a model: `root` itself, its `sparse` folder, or the numbered ones in that."""
-    for folder in (root / name for name in _MODEL_FOLDERS):
-        numbered = [entry for entry in visible_entries(folder) if entry.name.isdecimal() and folder.name == "sparse"]
-        models = list(filter(model_files, numbered))
-        if models or model_files(folder):
-            return models or [folder]
-    return []
+def read(folders: Sequence[Path], root: Path) -> Capture:
+    """Read the best of the models below `root`. COLMAP writes several when it cannot join all the photographs."""
+    models = []
+    errors = []
+    for folder in folders:
+        try:
+            listed = listed_frames(folder)
+        except InputError as error:
+            errors.append(error)
+            continue
+        models.append(_Model(folder, listed, find_images(listed, image_roots(folder, root))))
+    if not models:
+        raise errors[0]
+    best = max(models, key=_fit)
+    warnings = [f"Left out a COLMAP model that cannot be read. {error}" for error in errors]
+    if len(models) > 1:
+        others = [f"{model.folder} ({_fit(model)[0]})" for model in models if model is not best]
+        warnings.append(
+            f"There are {len(models)} COLMAP models; using the largest that fits the images, {best.folder} "
+            f"({_fit(best)[0]} views), and not {name_some(others, 3)}. To use another, name its images file."
+        )
+    return assemble(best.folder, FORMAT, best.listed, best.images, dynamic=False, warnings=warnings)
 
 
-def read(models: Sequence[Path]) -> Capture:
-    """Read the largest of `models`. COLMAP writes several when it cannot join all the photographs."""
-    listings = {folder: listed_frames(folder) for folder in models}
-    folder, listed = max(listings.items(), key=lambda listing: len(listing[1]))
-    warnings = [f"There are {len(models)} COLMAP models; using the largest, {folder}."] if len(models) > 1 else []
-    ancestors = [folder, *folder.absolute().parents[:3]]
-    nearest = next(filter(image_folders, ancestors), None)
-    images = find_images(listed, [nearest] if nearest else ancestors[::-1])
-    return assemble(folder, FORMAT, listed, images, dynamic=False, warnings=warnings)
+def _fit(model: _Model) -> tuple[int, int]:
+    """Count the images that are there in the shape that the model states, and then all that are there."""
+    rows = zip(model.listed, model.images, strict=True)
+    sizes = [(frame.size_hw, image.header) for frame, image in rows if isinstance(image, FoundImage)]
+    fitting = 0
+    for stated_hw, header in sizes:
+        shapes = [header.size_hw, header.size_hw[::-1]] if header.rotated_90 else [header.size_hw]
+        if stated_hw and min(stated_hw) > 0:
+            fitting += any(same_aspect(stated_hw, shape) for shape in shapes)
+    return fitting, len(sizes)

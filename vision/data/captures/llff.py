@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vision.core.errors import InputError, first_line
 from vision.core.limits import VIEWS
-from vision.data.captures import colmap, colmap_files, fields
+from vision.data.captures import colmap_files, colmap_layout, fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
 from vision.data.captures.motion_masks import attach_own_masks
 from vision.data.captures.record import Capture, CaptureSource
@@ -83,7 +83,7 @@ def _image_names(path: Path, count: int) -> tuple[list[str], list[str]]:
     for folder, images in folders.items():
         if len(images) == count:
             return [f"{folder.name}/{image.name}" for image in images], []
-    for model in colmap.model_folders(root):
+    for model in colmap_layout.model_folders(root):
         registered = sorted(listed_path(frame.name).as_posix() for frame in colmap_files.listed_frames(model))
         if len(registered) == count:
             return registered, [f"{path.name} has {count} poses for another number of images; matched through {model}."]

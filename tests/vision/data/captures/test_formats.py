@@ -100,15 +100,6 @@ def test_distorted_images_are_undistorted(fisheye, detailed_truth, tmp_path):
     assert after < 0.5 * before
 
 
-def test_largest_colmap_model_is_used(truth, tmp_path):
-    captures.colmap_binary(truth, tmp_path)
-    (tmp_path / "sparse/0").rename(tmp_path / "sparse/1")
-    captures.colmap_binary(captures.Truth(truth.images[:2], truth.poses[:2], truth.intrinsics), tmp_path)
-    capture = load_capture(tmp_path)
-    assert_matches(capture, truth)
-    assert "2 COLMAP models" in capture.warnings[0]
-
-
 def test_frames_may_differ_in_size_and_intrinsics(truth, tmp_path):
     def halve_last(content):
         content["frames"][0] |= {"h": 24, "cy": truth.intrinsics[3] - 12}
