@@ -28,6 +28,16 @@ def image_folders(root: Path) -> list[Path]:
     return sorted(folders, key=downscale_factor)
 
 
+def enclosing_image_folder(folder: Path, pose_file: Path) -> Path | None:
+    """Return the `images`, `images_4` or `input` that is `folder` or holds it, unless that holds the whole capture."""
+    for candidate in (folder.absolute(), *folder.absolute().parents):
+        if pose_file.absolute().is_relative_to(candidate):
+            break
+        if _IMAGE_FOLDER.fullmatch(candidate.name) or candidate.name.lower() == "input":
+            return candidate
+    return None
+
+
 def downscale_factor(folder: Path | PurePosixPath) -> int:
     """Return 4 for `images_4`, and 1 for a name that states no factor, such as `images_512x288`."""
     match = _IMAGE_FOLDER.fullmatch(folder.name)

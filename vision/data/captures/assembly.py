@@ -49,6 +49,7 @@ class Unusable(NamedTuple):
 
     cause: str
     hint: str = ""
+    file: Path | None = None
 
 
 Images = list[FoundImage | Unusable]  # One for each listed frame.
@@ -74,7 +75,7 @@ def probe_image(name: str, stored: StoredPixels, downscale: float = 1) -> FoundI
     try:
         header = read_header(stored.path if stored.encoded is None else stored.encoded)
     except InputError as error:
-        return Unusable("whose images are damaged", str(error))
+        return Unusable("whose images are damaged", str(error), stored.path)
     return FoundImage(name, stored, header, downscale)
 
 
@@ -162,9 +163,16 @@ def _build_frame(path: Path, entry: ListedFrame, image: FoundImage, position: in
     intrinsics_px = (fx * scale_x, fy * scale_y, cx * scale_x, cy * scale_y)
     check_intrinsics(path, entry.name, intrinsics_px, (height, width))
     time = position if entry.time is None else entry.time
-    size_hw = (height, width)
     return Frame(
-        image.name, stored, size_hw, intrinsics_px, pose, time, entry.distortion, entry.split, entry.motion_mask
+        name=image.name,
+        stored=stored,
+        size_hw=(height, width),
+        intrinsics_px=intrinsics_px,
+        world_from_camera=pose,
+        time=time,
+        distortion=entry.distortion,
+        split=entry.split,
+        motion_mask=entry.motion_mask,
     )
 
 

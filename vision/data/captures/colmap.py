@@ -10,6 +10,7 @@ from vision.data.captures.assembly import FoundImage, Images, ListedFrame, assem
 from vision.data.captures.colmap_files import is_model_file, listed_frames
 from vision.data.captures.colmap_layout import image_roots, model_folders
 from vision.data.captures.record import Capture, CaptureSource
+from vision.data.captures.unplaced import unplaced_warnings
 
 FORMAT = "colmap"
 
@@ -47,6 +48,7 @@ def read(folders: Sequence[Path], root: Path) -> Capture:
             f"There are {len(models)} COLMAP models; using the largest that fits the images, {best.folder} "
             f"({_fit(best)[0]} views), and not {name_some(others, 3)}. To use another, name its images file."
         )
+    warnings += unplaced_warnings(best.folder, best.images)
     return assemble(best.folder, FORMAT, best.listed, best.images, dynamic=False, warnings=warnings)
 
 

@@ -47,6 +47,16 @@ def image_roots(model: Path, root: Path) -> list[Path]:
     return ancestors[::-1]
 
 
+def folder_of_originals(image_folder: Path) -> Path | None:
+    """Return the folder of the photographs whose undistorted copies `image_folder` may hold."""
+    workspace = image_folder.parent
+    if workspace.name.isdecimal() and workspace.parent.name.lower() in _UNDISTORTED:
+        workspace = workspace.parent
+    if workspace.name.lower() not in _UNDISTORTED:
+        return find_entry(workspace, _ORIGINALS)
+    return find_entry(workspace.parent, _ORIGINALS) or next(iter(image_folders(workspace.parent)), None)
+
+
 def _has_usual_model(root: Path) -> bool:
     places = [root / name for name in _USUAL_PLACES]
     numbered = [entry for place in places if place.name == "sparse" for entry in visible_entries(place)]

@@ -10,9 +10,11 @@ import torch
 
 from vision.data.captures import fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
+from vision.data.captures.colmap_layout import model_folders
 from vision.data.captures.manifest import read_entries
 from vision.data.captures.record import Capture, CaptureSource, Intrinsics, Split
 from vision.data.captures.transforms_lens import read_lens
+from vision.data.captures.unplaced import unplaced_warnings
 from vision.data.finders import listed_path
 from vision.geometry.poses import flip_axes
 from vision.io.folders import find_entry, natural_key
@@ -55,7 +57,11 @@ def read(files: Mapping[Split | None, Path]) -> Capture:
     first = next(iter(files.values()))
     roots = [first.parent, *([first.parent.parent] if first.parent.name.lower() == "nerfstudio" else [])]
     dynamic = any(frame.time is not None for frame in listed)
-    return assemble(first, FORMAT, listed, find_images(listed, roots), dynamic=dynamic)
+    images = find_images(listed, roots)
+    warnings = unplaced_warnings(first, images)
+    if warnings and len(model_folders(first.parent)) > 1:  # nerfstudio converts the first, whatever its size.
+        warnings.append("There are several COLMAP models beside it. `--format colmap` reads the largest.")
+    return assemble(first, FORMAT, listed, images, dynamic=dynamic, warnings=warnings)
 
 
 def _listed_frame(name: str, entry: Mapping[str, Any]) -> ListedFrame:

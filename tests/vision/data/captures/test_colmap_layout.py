@@ -1,11 +1,11 @@
-"""Several COLMAP models in one capture."""
+"""Several COLMAP models in one capture, and photographs that none of them placed."""
 
 import shutil
 
 import pytest
 
 from tests import captures
-from tests.captures import Truth, write_images
+from tests.captures import Truth, edit_json, write_images
 from vision.data.captures.discovery import find_captures, load_capture
 
 
@@ -102,3 +102,61 @@ def test_separate_captures_stay_separate(names, has_previews, truth, tmp_path):
     if has_previews:
         write_images(truth, tmp_path)
     assert [source.path for source in find_captures(tmp_path)] == [tmp_path / name / "sparse/0" for name in names]
+
+
+def test_photographs_that_colmap_never_placed_are_counted(put_model, truth, tmp_path):
+    for name in ("images", "images_2", "images/second camera", "images/depth"):
+        write_images(truth, tmp_path / "scene" / name)
+    put_model("sparse/0", 3)
+    (warning,) = load_capture(tmp_path).warnings
+    assert warning.startswith("13 of 16 photographs have no pose")
+    assert "images/second camera/view_000.png" in warning
+
+
+@pytest.mark.parametrize(
+    ("originals", "workspace", "model"),
+    [("input", ".", "sparse/0"), ("images", "dense", "dense/sparse"), ("images", "dense/0", "dense/0/sparse")],
+)
+def test_originals_that_were_never_undistorted_are_counted(originals, workspace, model, put_model, truth, tmp_path):
+    write_images(truth, tmp_path / "scene" / originals)
+    write_images(Truth(truth.images[:3], truth.poses[:3], truth.intrinsics), tmp_path / "scene" / workspace / "images")
+    put_model(model, 3)
+    (warning,) = load_capture(tmp_path).warnings
+    assert warning.startswith("5 of 8 photographs have no pose")
+    assert f"{originals}/view_003.png" in warning
+
+
+def test_originals_with_other_names_are_not_counted(truth, tmp_path):
+    captures.colmap_binary(truth, tmp_path)
+    write_images(truth, tmp_path / "input", [f"IMG_{index}.png" for index in range(8)])
+    assert load_capture(tmp_path).warnings == ()
+
+
+def test_photographs_of_a_mask_are_photographs(truth, tmp_path):
+    model = captures.colmap_text(truth, tmp_path)
+    model.write_text(model.read_text().replace("view_", "mask_"))
+    shutil.rmtree(tmp_path / "images")
+    write_images(truth, tmp_path / "images", [name.replace("view_", "mask_") for name in truth.names])
+    shutil.copy(tmp_path / "images/mask_000.png", tmp_path / "images/mask_008.png")
+    assert load_capture(tmp_path).warnings[0].startswith("1 of 9 photographs")
+
+
+def test_photographs_that_transforms_lacks_are_counted_and_a_larger_model_is_offered(put_model, truth, tmp_path):
+    edit_json(captures.transforms(truth, tmp_path / "scene"), lambda content: content["frames"].pop(0))
+    put_model("colmap/sparse/0", 7)
+    put_model("colmap/sparse/1", 8)
+    count, offer = load_capture(tmp_path).warnings
+    assert count.startswith("1 of 8 photographs")
+    assert count.endswith("images/view_007.png.")
+    assert "--format colmap" in offer
+
+
+def test_depth_maps_copies_damaged_images_and_other_scenes_are_not_unplaced(truth, tmp_path):
+    root = tmp_path / "images/lego"
+    captures.blender(truth, root)
+    write_images(truth, tmp_path / "images/chair")
+    for name in ("view_000_depth_0001.png", "view_000_normal_0001.png", "view_001.jpg", "view_002.png.png"):
+        shutil.copy(root / "train/view_000.png", root / "train" / name)
+    (root / "train/view_003.png").write_bytes(b"")
+    (warning,) = load_capture(root).warnings
+    assert "damaged" in warning
