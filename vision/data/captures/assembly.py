@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from vision.core.errors import InputError, name_some
 from vision.data.captures.record import Capture, Frame, Intrinsics, Split, StoredPixels
+from vision.data.captures.strays import find_strays
 from vision.data.finders import FileFinder, downscale_factor, listed_path
 from vision.geometry.distortion import Distortion
 from vision.geometry.poses import nearest_orthogonal
@@ -99,6 +100,10 @@ def assemble(
             report.skip(entry.name, "listed a second time")
         elif entry.size_hw and not same_aspect(entry.size_hw, frame.size_hw):
             stretched.append(frame.name)
+    usable = list(frames.values())
+    strays = find_strays(usable) if usable else []
+    for frame in strays:
+        report.skip(frame.name, "whose cameras lie far from all the others")
     notes = report.sentences(f"Skipped {{count}} of {len(listed)} frames {{reason}}: {{names}}.", max_names=5)
     if not frames:
         hint = next((image.hint for image in images if isinstance(image, Unusable) and image.hint), "")
@@ -108,7 +113,7 @@ def assemble(
             f"{len(stretched)} images have another shape than the pose file states, and are taken to be stretched. "
             f"If they were cropped, their intrinsics are wrong: {name_some(stretched)}."
         )
-    in_order = tuple(sorted(frames.values(), key=lambda frame: frame.time))
+    in_order = tuple(sorted((frame for frame in usable if frame not in strays), key=lambda frame: frame.time))
     return Capture(path, format, in_order, not untimed, dynamic, (*warnings, *notes))
 
 
