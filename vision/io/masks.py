@@ -1,4 +1,4 @@
-"""Reading binary masks, however a segmentation tool or an image editor saved them."""
+"""Reading binary masks, however a segmentation tool or an image editor saved them, and painting over them."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageOps
 
-from vision.io.images import open_image
+from vision.io.images import Pixels, open_image
 
 _LOSSY_FORMATS = ("JPEG", "WEBP", "AVIF")
 _LOSSY_NOISE = 32  # Of 255. Ringing beside an edge stays below it.
@@ -24,8 +24,10 @@ def read_mask(path: Path, *, upright: bool = False) -> NDArray[np.bool_]:
         if image.mode.startswith(("I", "F")):
             values = np.nan_to_num(np.asarray(image))
             return _grey_foreground(values, white=_deep_white(values))
-        rgba = np.asarray(image.convert("RGBA"))
         is_lossy = stored.format in _LOSSY_FORMATS
+        if image.mode in ("1", "L") and not (is_lossy or image.has_transparency_data):  # The usual kind, and quick
+            return _grey_foreground(np.asarray(image.convert("L")), white=255)
+        rgba = np.asarray(image.convert("RGBA"))
     opaque = rgba[..., 3] > 127
     if not opaque.all():
         return opaque
@@ -34,6 +36,26 @@ def read_mask(path: Path, *, upright: bool = False) -> NDArray[np.bool_]:
         return np.asarray(brightest > max(brightest.max() / 2, _LOSSY_NOISE))
     has_colour = (rgba[..., :3].min(axis=-1) != brightest).any()
     return np.asarray(brightest > 0) if has_colour else _grey_foreground(brightest, white=255)
+
+
+def paint_over(pixels: Pixels, visible: NDArray[np.bool_]) -> Pixels:
+    """Replace the pixels that are not `visible` by a smooth blend of those around them, or by grey if none is."""
+    if visible.all():
+        return pixels
+    if not visible.any():
+        return np.full_like(pixels, 128)
+    weighted = np.dstack([pixels, np.ones_like(pixels[..., 0])]) * visible[..., None]
+    return np.where(visible[..., None], pixels, np.rint(_push_pull(weighted.astype(np.float32))).astype(np.uint8))
+
+
+def _push_pull(weighted: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Fill an image from ever smaller copies of it (Gortler et al., 1996). Its last channel weighs the others."""
+    colours, weights = weighted[..., :3], weighted[..., 3:]
+    if max(weighted.shape[:2]) == 1:
+        return colours / weights
+    coarser = _push_pull(np.asarray(cv2.pyrDown(weighted), np.float32))
+    below = cv2.resize(coarser, (weighted.shape[1], weighted.shape[0]), interpolation=cv2.INTER_LINEAR)
+    return np.asarray(colours + (1 - weights) * below, np.float32)
 
 
 def _deep_white(values: NDArray[np.number]) -> int:

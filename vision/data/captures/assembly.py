@@ -34,6 +34,7 @@ class ListedFrame(NamedTuple):
     time: float | None = None
     split: Split | None = None
     motion_mask: Path | None = None
+    ignore_mask: Path | None = None
 
 
 class FoundImage(NamedTuple):
@@ -178,6 +179,7 @@ def _build_frame(path: Path, entry: ListedFrame, image: FoundImage, position: in
         distortion=entry.distortion,
         split=entry.split,
         motion_mask=entry.motion_mask,
+        ignore_mask=entry.ignore_mask,
     )
 
 

@@ -9,6 +9,7 @@ from vision.core.errors import InputError, name_some
 from vision.data.captures.assembly import FoundImage, Images, ListedFrame, assemble, find_images, same_aspect
 from vision.data.captures.colmap_files import is_model_file, listed_frames
 from vision.data.captures.colmap_layout import image_roots, model_folders
+from vision.data.captures.ignore_masks import attach_mask_folder
 from vision.data.captures.record import Capture, CaptureSource
 from vision.data.captures.unplaced import unplaced_warnings
 
@@ -49,7 +50,7 @@ def read(folders: Sequence[Path], root: Path) -> Capture:
             f"({_fit(best)[0]} views), and not {name_some(others, 3)}. To use another, name its images file."
         )
     warnings += unplaced_warnings(best.folder, best.images)
-    return assemble(best.folder, FORMAT, best.listed, best.images, dynamic=False, warnings=warnings)
+    return attach_mask_folder(assemble(best.folder, FORMAT, best.listed, best.images, dynamic=False, warnings=warnings))
 
 
 def _fit(model: _Model) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from vision.core.errors import InputError, first_line
 from vision.data.captures.record import Intrinsics
+from vision.data.finders import listed_path
 
 
 @contextmanager
@@ -87,6 +88,11 @@ def file_name(value: Any, name: str = "file_path") -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError(f"{name} is {value!r}, not a file name")
     return value.strip()
+
+
+def optional_path(entry: Mapping[str, Any], key: str) -> Path | None:
+    """Return a field that names a file, perhaps as Windows does, or None if it is absent or empty."""
+    return Path(listed_path(file_name(entry[key], key))) if entry.get(key) else None
 
 
 def stated_size(entry: Mapping[str, Any]) -> tuple[float, float] | None:

@@ -1,4 +1,7 @@
-"""Decoding a capture's frames as pinhole images of a chosen size."""
+"""Decoding a capture's frames as pinhole images of a chosen size.
+
+Pixels to ignore are painted over as soon as an image is decoded, so nothing later can depend on what they showed.
+"""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,10 +21,11 @@ from vision.data.captures.assembly import same_aspect
 from vision.data.captures.record import Frame
 from vision.geometry.cameras import centre_crop
 from vision.io.images import Pixels, read_filled_image, read_image, resample
-from vision.io.masks import read_mask
+from vision.io.masks import paint_over, read_mask
 from vision.io.video import VideoReader
 
 _QUIET_S = 5  # Training decodes a few frames for every sample, which should show no progress bar.
+_MIN_VISIBLE_COVERAGE = 224  # Of 255. A resampled pixel that holds more than a trace of the paint is ignored too.
 
 
 def decode_frames(frames: Iterable[Frame]) -> Iterator[tuple[Frame, Pixels]]:
@@ -41,8 +45,28 @@ def fitted_motion_masks(frames: Iterable[Frame], size_hw: tuple[int, int]) -> It
 
 
 def fitted_covisibility_masks(frames: Iterable[Frame], size_hw: tuple[int, int]) -> Iterator[NDArray[np.bool_] | None]:
-    """Yield which pixels of each of `fitted_images` are to be scored, or None for a frame whose pixels all are."""
+    """Yield which pixels of each of `fitted_images` the inputs saw, or None for a frame that does not say."""
     return (_fitted_mask(frame.covisibility_mask, frame, size_hw) for frame in frames)
+
+
+def fitted_visibility(frames: Iterable[Frame], size_hw: tuple[int, int]) -> Iterator[NDArray[np.bool_] | None]:
+    """Yield which pixels of each of `fitted_images` are not to be ignored, or None where none is to be."""
+    for frame in frames:
+        visible = _fitted_mask(frame.ignore_mask, frame, size_hw, _MIN_VISIBLE_COVERAGE)
+        yield None if visible is None or visible.all() else visible
+
+
+def read_frame_mask(path: Path, frame: Frame) -> NDArray[np.bool_]:
+    """Read one of a frame's masks at its own size, and refuse one of another shape."""
+    mask = read_mask(path, upright=frame.stored.upright)
+    height, width = mask.shape
+    smaller_hw, larger_hw = sorted([(height, width), frame.size_hw])
+    if not same_aspect(larger_hw, smaller_hw):
+        raise InputError(
+            f"{path} is {width}×{height}, which is another shape than the {frame.size_hw[1]}×{frame.size_hw[0]} of "
+            f"{frame.name}. A mask may be scaled, but not cropped or turned."
+        )
+    return mask
 
 
 def fitted_intrinsics(frames: Iterable[Frame], size_hw: tuple[int, int]) -> Float[Tensor, "frames 4"]:
@@ -89,26 +113,24 @@ def _read_in_turn(frames: Iterable[Frame]) -> Iterator[Pixels]:
                 pixels = read_filled_image(stored.path, upright=stored.upright)
             else:
                 pixels = read_image(stored.encoded or stored.path, upright=stored.upright)
+            if frame.ignore_mask:
+                pixels = paint_over(pixels, _read_coverage(frame.ignore_mask, frame) > _MIN_VISIBLE_COVERAGE)
             yield _undistorted(pixels, frame)
 
 
-def _fitted_mask(path: Path | None, frame: Frame, size_hw: tuple[int, int]) -> NDArray[np.bool_] | None:
+def _fitted_mask(
+    path: Path | None, frame: Frame, size_hw: tuple[int, int], threshold: int = 127
+) -> NDArray[np.bool_] | None:
     if path is None:
         return None
     coverage = _undistorted(_read_coverage(path, frame), frame)
-    return _fit(coverage, frame, size_hw) > 127
+    return _fit(coverage, frame, size_hw) > threshold
 
 
 def _read_coverage(path: Path, frame: Frame) -> NDArray[np.uint8]:
     """Read a mask as a grey image of the frame's size."""
-    mask = read_mask(path, upright=frame.stored.upright)
+    mask = read_frame_mask(path, frame)
     height, width = mask.shape
-    smaller_hw, larger_hw = sorted([(height, width), frame.size_hw])
-    if not same_aspect(larger_hw, smaller_hw):
-        raise InputError(
-            f"{path} is {width}×{height}, which is another shape than the {frame.size_hw[1]}×{frame.size_hw[0]} of "
-            f"{frame.name}. A mask may be scaled, but not cropped or turned."
-        )
     return resample(mask.astype(np.uint8) * 255, frame.size_hw, (0, 0, width, height))
 
 

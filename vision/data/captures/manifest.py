@@ -10,10 +10,11 @@ from vision.core.errors import InputError, name_some
 from vision.core.limits import VIEWS
 from vision.data.captures import fields
 from vision.data.captures.assembly import Images, ListedFrame, assemble, find_images
+from vision.data.captures.ignore_masks import attach_listed_masks
 from vision.data.captures.motion_masks import with_motion_masks
 from vision.data.captures.record import Capture, CaptureSource, Frame, Intrinsics, Split
 from vision.data.captures.videos import probe_video
-from vision.data.finders import FileFinder, listed_path
+from vision.data.finders import FileFinder
 from vision.geometry.distortion import FISHEYE, PERSPECTIVE, distortion_from
 from vision.io.folders import find_entry, visible_entries
 from vision.io.text import read_json, read_start
@@ -47,6 +48,7 @@ def read(path: Path) -> Capture:
     images = _video_frames(path, content) if is_video else find_images(listed, [path.parent])
     dynamic = any(frame.time is not None for frame in listed) and content.get("dynamic") is not False
     capture = assemble(path, FORMAT, listed, images, dynamic=dynamic, warnings=warnings)
+    capture = attach_listed_masks(capture, [path.parent])
     masks = [frame.motion_mask for frame in capture.frames]
     if not any(masks):
         return capture
@@ -94,6 +96,7 @@ def _entry(frame: Frame, capture: Capture) -> dict[str, Any]:
         "distortion_model": None if lens in (PERSPECTIVE, FISHEYE) else lens,
         "split": frame.split,
         "motion_mask_path": frame.motion_mask and _name_from(capture.path.parent, frame.motion_mask),
+        "mask_path": frame.ignore_mask and _name_from(capture.path.parent, frame.ignore_mask),
     }
     return entry | {key: value for key, value in optional.items() if value is not None}
 
@@ -106,7 +109,7 @@ def _listed_frame(entry: Mapping[str, Any], planned: Split | None, is_video: boo
     name = f"frame {int(fields.number(entry, 'frame_idx'))}" if is_video else fields.file_name(entry["file_path"])
     coefficients = [fields.finite_number(value, "distortion") for value in entry.get("distortion") or []]
     lens = entry.get("distortion_model") or (FISHEYE if entry.get("fisheye") is True else PERSPECTIVE)
-    mask_name = entry.get("motion_mask_path")
+    motion_mask = fields.optional_path(entry, "motion_mask_path")
     return ListedFrame(
         name=name,
         world_from_camera=fields.invert_pose(fields.pose_matrix(entry["w2c"])),
@@ -115,7 +118,8 @@ def _listed_frame(entry: Mapping[str, Any], planned: Split | None, is_video: boo
         time=fields.optional_number(entry, "frame_time", "frame_idx" if is_video else "time"),
         distortion=distortion_from(coefficients, str(lens).upper()),
         split=planned or (entry["split"] if entry.get("split") in get_args(Split) else None),
-        motion_mask=folder / listed_path(fields.file_name(mask_name, "motion_mask_path")) if mask_name else None,
+        motion_mask=motion_mask and folder / motion_mask,
+        ignore_mask=fields.optional_path(entry, "mask_path"),
     )
 
 

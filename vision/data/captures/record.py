@@ -42,6 +42,7 @@ class Frame:
     split: Split | None = None
     motion_mask: Path | None = None  # An image that is white or opaque where the scene moves.
     covisibility_mask: Path | None = None  # For a test frame: white where the inputs saw enough to be scored.
+    ignore_mask: Path | None = None  # An image that is black where pixels are to be neither used nor scored.
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import torch
 from vision.data.captures import fields
 from vision.data.captures.assembly import ListedFrame, assemble, find_images
 from vision.data.captures.colmap_layout import model_folders
+from vision.data.captures.ignore_masks import attach_listed_masks, attach_mask_folder
 from vision.data.captures.manifest import read_entries
 from vision.data.captures.record import Capture, CaptureSource, Intrinsics, Split
 from vision.data.captures.transforms_lens import read_lens
@@ -61,7 +62,10 @@ def read(files: Mapping[Split | None, Path]) -> Capture:
     warnings = unplaced_warnings(first, images)
     if warnings and len(model_folders(first.parent)) > 1:  # nerfstudio converts the first, whatever its size.
         warnings.append("There are several COLMAP models beside it. `--format colmap` reads the largest.")
-    return assemble(first, FORMAT, listed, images, dynamic=dynamic, warnings=warnings)
+    capture = assemble(first, FORMAT, listed, images, dynamic=dynamic, warnings=warnings)
+    if any(frame.ignore_mask for frame in listed):
+        return attach_listed_masks(capture, roots)
+    return attach_mask_folder(capture)
 
 
 def _listed_frame(name: str, entry: Mapping[str, Any]) -> ListedFrame:
@@ -74,6 +78,7 @@ def _listed_frame(name: str, entry: Mapping[str, Any]) -> ListedFrame:
         size_hw=fields.stated_size(entry),
         time=fields.optional_number(entry, "time", "frame_time"),
         distortion=read_lens(entry),
+        ignore_mask=fields.optional_path(entry, "mask_path"),
     )
 
 

@@ -125,13 +125,13 @@ def test_the_manifest_names_masks_and_prints_them_again(capture, tmp_path):
     def add_masks(content):
         content["frames"][0]["motion_mask_path"] = "masks\\first.png"
         content["frames"][1]["motion_mask_path"] = "masks/view_001.png"  # Missing, and an image has its name.
-        content["frames"][2]["mask_path"] = "masks/first.png"
+        content["frames"][2]["mask_path"] = "masks/first.png"  # This is of pixels to ignore.
 
     write_masks(tmp_path / "masks", ["first.png"])
     edit_json(capture.path, add_masks)
     masked = load_capture(tmp_path)
     assert mask_names(masked) == ["first.png", *[None] * 7]
-    assert "7 of 8" in masked.warnings[0]
+    assert "7 of 8" in masked.warnings[-1]
     assert to_manifest(masked)["frames"][0]["motion_mask_path"] == "masks/first.png"
     assert mask_names(load_capture(write_json(tmp_path / "again.json", to_manifest(masked)))) == mask_names(masked)
 
