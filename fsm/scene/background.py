@@ -87,7 +87,9 @@ class Backgrounds:
         return motion_evidence(self.views.images([view], size_hw)[0], others, parallax_px)
 
     def masks(self, views: list[int], size_hw: Size) -> Float[Tensor, "view 1 height width"]:
-        """Return what is known to move in some views."""
+        """Return what is known to move in some views, or is to be ignored in them."""
+        hidden = 1 - torch.stack([self.views.visible(view, size_hw) for view in views])[:, None]
         if self.moving is None:
-            return self.views.sweep_ranges.new_zeros(len(views), 1, *size_hw)
-        return torch.cat([resize(self.moving(view)[None, None], size_hw) for view in views]).to(self.network.device)
+            return hidden
+        moving = torch.cat([resize(self.moving(view)[None, None], size_hw) for view in views])
+        return torch.maximum(moving.to(hidden.device), hidden)

@@ -20,9 +20,11 @@ from fsm.scene.camera_paths import Trajectory
 from fsm.scene.coordinates import Coordinates
 from fsm.scene.depth_range import find_sweep_ranges
 from fsm.scene.frame_store import FrameStore
+from fsm.scene.repainting import repaint_views
 from fsm.scene.state import SceneState, StoredViews, Stream
 from vision.core.console import log_warnings, progress
-from vision.data.captures.loading import fitted_images, fitted_intrinsics
+from vision.data.captures.ignore_masks import without_hidden_frames
+from vision.data.captures.loading import fitted_images, fitted_intrinsics, fitted_visibility
 from vision.data.captures.record import Capture, Frame, stack_poses, stack_times
 from vision.data.splits import evenly_spaced
 from vision.io.images import Pixels
@@ -40,7 +42,10 @@ def input_frames(capture: Capture) -> list[Frame]:
     left_out = len(capture.frames) - len(frames)
     if left_out:
         logger.info("Left out the %d frames that are marked for validation or testing.", left_out)
-    return frames
+    masked = sum(frame.ignore_mask is not None for frame in frames)
+    if masked:
+        logger.info("%d of %d frames have a mask, whose black pixels are ignored.", masked, len(frames))
+    return without_hidden_frames(frames)
 
 
 def most_common_size(frames: Sequence[Frame]) -> tuple[int, int]:
@@ -63,10 +68,10 @@ def encode_frames(
     views = _single_views(state, frames)
     if network.config.causal:
         memory, stream = _advance_stream(network.backbone, Stream(network.backbone.initial_memory(1)), views)
-        return replace(state, memory=memory, stream=stream), None
+        return repaint_views(replace(state, memory=memory, stream=stream), len(frames)), None
     encoding = network.decoder.encode(network.backbone, _in_chunks(views, network.config.chunk_views))
     gaussians = _place_gaussians(encoding.gaussians, state) if encoding.gaussians else None
-    return replace(state, memory=encoding.memory), gaussians
+    return repaint_views(replace(state, memory=encoding.memory), len(frames)), gaussians
 
 
 @torch.no_grad()
@@ -89,7 +94,7 @@ def encode_more_frames(state: SceneState, frames: Sequence[Frame]) -> SceneState
         poses = inputs.world_from_camera[longer.stored_indices]
         longer = replace(longer, stored_views=_store_views(frames, state.size_hw, poses, state.stored_views))
     memory, stream = _advance_stream(state.network.backbone, state.stream, _single_views(longer, frames))
-    return replace(longer, memory=memory, stream=stream)
+    return repaint_views(replace(longer, memory=memory, stream=stream), len(frames))
 
 
 def _store_views(
@@ -97,7 +102,9 @@ def _store_views(
 ) -> StoredViews:
     """Store `frames` after any `earlier` views. `world_from_camera` has the poses of both."""
     images = progress(fitted_images(frames, size_hw), "Reading", len(frames))
-    store = FrameStore.from_images(images, after=earlier.frames if earlier else None)
+    store = FrameStore.from_images(
+        images, fitted_visibility(frames, size_hw), after=earlier.frames if earlier else None
+    )
     intrinsics_px = fitted_intrinsics(frames, size_hw)
     if earlier:
         intrinsics_px = torch.cat([earlier.intrinsics_px, intrinsics_px])

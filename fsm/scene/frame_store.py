@@ -1,4 +1,7 @@
-"""A scene's source images, stored on disk as one archive of PNG files, with a bounded cache in front."""
+"""A scene's source images, stored on disk as one archive of PNG files, with a bounded cache in front.
+
+An image with pixels to ignore has a second file in the archive, which is black there.
+"""
 
 import hashlib
 import re
@@ -9,11 +12,14 @@ import weakref
 import zipfile
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from typing import IO, Self
 
+import numpy as np
 import torch
 from jaxtyping import Float
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vision.core.errors import InputError, first_line
@@ -25,6 +31,8 @@ from vision.io.pixels import from_pixels, resize
 
 FILE_NAME = re.compile(r"frames-[0-9a-f]{12}\.zip")
 _CACHED_BYTES = 256 * 2**20
+_MASK_ENDING = ".mask.png"
+Visible = NDArray[np.bool_] | None  # None stands for all pixels.
 
 
 class FrameStore:
@@ -34,12 +42,13 @@ class FrameStore:
         self._file = file
         self._label = label
         self._lock = threading.Lock()
-        self._cache: OrderedDict[tuple[int, tuple[int, int]], Tensor] = OrderedDict()
+        self._cache: OrderedDict[tuple[str, tuple[int, int]], Tensor] = OrderedDict()
         weakref.finalize(self, file.close)
         try:
             self._archive = zipfile.ZipFile(file)
         except ARCHIVE_FAULTS as error:
             raise self._damaged(error) from error
+        self._mask_names = {name for name in self._archive.namelist() if name.endswith(_MASK_ENDING)}
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -48,18 +57,26 @@ class FrameStore:
         return cls(path.open("rb"), str(path))
 
     @classmethod
-    def from_images(cls, images: Iterable[Pixels], *, after: Self | None = None) -> Self:
-        """Make a store in a temporary file, with the images of `after` and then `images`."""
+    def from_images(cls, images: Iterable[Pixels], masks: Iterable[Visible] = (), *, after: Self | None = None) -> Self:
+        """Make a store in a temporary file, with the images of `after` and then `images` with any `masks`."""
         file = tempfile.TemporaryFile()  # noqa: SIM115
         if after:
             after._copy_to(file)
         with zipfile.ZipFile(file, "a" if after else "w") as archive:
-            for index, pixels in enumerate(images, start=len(after) if after else 0):
+            rows = zip(images, chain(masks, repeat(None)), strict=False)
+            for index, (pixels, visible) in enumerate(rows, start=len(after) if after else 0):
                 archive.writestr(zipfile.ZipInfo(_member_name(index)), encode_png(pixels))
+                if visible is not None:
+                    archive.writestr(zipfile.ZipInfo(_mask_name(index)), encode_png(255 * visible.astype(np.uint8)))
         return cls(file, "The scene's temporary file")
 
     def __len__(self) -> int:
-        return len(self._archive.infolist())
+        return len(self._archive.infolist()) - len(self._mask_names)
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether any image has pixels to ignore."""
+        return bool(self._mask_names)
 
     @property
     def file_name(self) -> str:
@@ -71,23 +88,43 @@ class FrameStore:
         with atomic_file(folder / self.file_name) as temporary, temporary.open("wb") as file:
             self._copy_to(file)
 
+    def subset(self, indices: Sequence[int]) -> Self:
+        """Make a store of some of the images, with their masks."""
+        return self.from_images(map(self.pixels, indices), map(self._visible, indices))
+
+    def with_images(self, images: Iterable[Pixels]) -> Self:
+        """Make a store with other images in place of these, and the same masks."""
+        return self.from_images(images, map(self._visible, range(len(self))))
+
     def pixels(self, index: int) -> Pixels:
+        return self._read(_member_name(index))
+
+    def images(self, indices: Sequence[int], size_hw: tuple[int, int]) -> Float[Tensor, "view 3 height width"]:
+        return torch.stack([self._resized(_member_name(index), 3, size_hw) for index in indices])
+
+    def visibility(self, indices: Sequence[int], size_hw: tuple[int, int]) -> Float[Tensor, "view 1 height width"]:
+        """Return 0 for the pixels to ignore, and 1 for the others."""
+        whole = torch.ones(1, *size_hw)
+        names = map(_mask_name, indices)
+        return torch.stack([self._resized(name, 1, size_hw) if name in self._mask_names else whole for name in names])
+
+    def _visible(self, index: int) -> Visible:
+        return self._read(_mask_name(index))[..., 0] > 0 if _mask_name(index) in self._mask_names else None
+
+    def _read(self, name: str) -> Pixels:
         try:
             with self._lock:
-                encoded = read_zipped(self._archive, _member_name(index), IMAGE_BYTES)
+                encoded = read_zipped(self._archive, name, IMAGE_BYTES)
             return read_image(encoded)
         except (*ARCHIVE_FAULTS, InputError) as error:
             raise self._damaged(error) from error
 
-    def images(self, indices: Sequence[int], size_hw: tuple[int, int]) -> Float[Tensor, "view 3 height width"]:
-        return torch.stack([self._image(index, size_hw) for index in indices])
-
-    def _image(self, index: int, size_hw: tuple[int, int]) -> Tensor:
-        image = self._cache.pop((index, size_hw), None)
+    def _resized(self, name: str, channels: int, size_hw: tuple[int, int]) -> Tensor:
+        image = self._cache.pop((name, size_hw), None)
         if image is None:
-            image = resize(from_pixels([self.pixels(index)]), size_hw)[0].contiguous()
+            image = resize(from_pixels([self._read(name)[..., :channels]]), size_hw)[0].contiguous()
         with self._lock:
-            self._cache[index, size_hw] = image
+            self._cache[name, size_hw] = image
             while sum(cached.nbytes for cached in self._cache.values()) > _CACHED_BYTES:
                 self._cache.popitem(last=False)
         return image
@@ -103,3 +140,7 @@ class FrameStore:
 
 def _member_name(index: int) -> str:
     return f"{index:05d}.png"
+
+
+def _mask_name(index: int) -> str:
+    return f"{index:05d}{_MASK_ENDING}"

@@ -22,17 +22,14 @@ from fsm.gaussians.model import GaussianModel
 from fsm.motion.stereo import stereo_depths
 from fsm.motion.subjects import match_subjects, subject_motion
 from fsm.scene.layers import FLOW_AREA, LayeredViews, limit_area
+from fsm.scene.pseudo_views import pseudo_views
 from fsm.scene.separation import GivenMask, separate_layers
 from fsm.scene.state import SceneState
-from vision.core.console import progress
 from vision.geometry.cameras import limit_long_side, resize_intrinsics
-from vision.geometry.poses import pose_distances
-from vision.geometry.trajectories import interpolate_poses
-from vision.io.pixels import from_pixels, resize
+from vision.io.pixels import resize
 
 _STEPS_PER_PSEUDO_VIEW = 25
 _MAX_PSEUDO_VIEWS = 200
-_NEIGHBOURS = 3  # A pseudo-view lies between an input and one of this many nearest others.
 _STEPS_PER_RIG_TIME = 50  # A fit takes at most one of a rig's times for so many of its steps.
 _STEREO_SIDE = 256
 _MIN_INVERSE_DEPTH = 1e-3
@@ -66,7 +63,7 @@ def _fit_still(
     gaussians = initialize_gaussians(views, depth_of, rng, round(count / 3))
     gaussians = replace(gaussians, parameters=gaussians.parameters.to(state.network.device))
     pseudo_count = min(_MAX_PSEUDO_VIEWS, steps // _STEPS_PER_PSEUDO_VIEW) if len(views) > 1 else 0
-    return optimize_gaussians(gaussians, views, _pseudo_views(state, pseudo_count, rng) or views, steps, count, rng)
+    return optimize_gaussians(gaussians, views, pseudo_views(state, pseudo_count, rng) or views, steps, count, rng)
 
 
 def _fit_layers(state: SceneState, views: list[TrainingView], steps: int, rng: np.random.Generator) -> GaussianModel:
@@ -97,8 +94,12 @@ def _fit_layers(state: SceneState, views: list[TrainingView], steps: int, rng: n
 
 
 def _training_views(state: SceneState) -> list[TrainingView]:
-    cameras = enumerate(map(state.gaussian_view, state.cameras))
-    return [TrainingView(camera, partial(_input_image, state, index)) for index, camera in cameras]
+    (source_views,) = state.source_views
+    views = []
+    for index, camera in enumerate(state.cameras):
+        visibility = partial(source_views.visible, index, state.size_hw) if source_views.visibility else None
+        views.append(TrainingView(state.gaussian_view(camera), partial(_input_image, state, index), visibility))
+    return views
 
 
 def _rig_depths(state: SceneState, rig: Rig) -> tuple[Tensor, Tensor]:
@@ -121,27 +122,4 @@ def _input_depth(state: SceneState, index: int) -> Float[Tensor, "height width"]
     """Render an input's depth from the other views. It has no parallax against itself, so would match at any depth."""
     (source_views,) = state.source_views
     others = [other for other in range(len(state.cameras)) if other != index] or [index]
-    other_views = replace(
-        source_views,
-        cameras=source_views.cameras.at(torch.tensor(others)),
-        sweep_ranges=source_views.sweep_ranges[others],
-        images=lambda positions, size_hw: source_views.images([others[position] for position in positions], size_hw),
-    )
-    return torch.as_tensor(state.decode(state.cameras[index], [other_views]).depth)
-
-
-def _pseudo_views(state: SceneState, count: int, rng: np.random.Generator) -> list[TrainingView]:
-    """Render novel views between neighbouring inputs. Without them, the Gaussians would overfit the input cameras."""
-    poses, times = state.inputs
-    views = []
-    for position in progress(np.linspace(0, len(times) - 1, count, endpoint=False), "Rendering pseudo-views"):
-        first = int(position)
-        fraction = rng.uniform(0.2, 0.8)
-        distances = pose_distances(poses[first], poses, state.coordinates.world.scale)
-        second = rng.choice(distances.argsort(stable=True)[1 : 1 + _NEIGHBOURS].numpy())
-        pose = interpolate_poses(poses[[first, second]], poses.new_tensor([fraction]))[0]
-        time = float(times[first].lerp(times[second], fraction))
-        camera = replace(state.cameras[first], world_from_camera=pose.numpy(), time=time)
-        pixels = state.decode(camera).image  # It stays 8-bit until it is needed.
-        views.append(TrainingView(state.gaussian_view(camera), partial(lambda image: from_pixels([image])[0], pixels)))
-    return views
+    return torch.as_tensor(state.decode(state.cameras[index], [source_views.subset(others)]).depth)

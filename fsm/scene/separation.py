@@ -125,7 +125,8 @@ def _segment(
     evidence = backgrounds.evidence(view, references, inverse_depth, limit_area(backgrounds.views.size_hw, MASK_AREA))
     # The network is small, so its opinion of the mirror image is cheap, and their mean has fewer holes.
     logits, mirrored = segmenter(torch.stack([evidence, evidence.flip(-1)]))
-    return clean_masks(((logits + mirrored.flip(-1)) / 2).sigmoid().cpu()), inverse_depth
+    probs = ((logits + mirrored.flip(-1)) / 2).sigmoid() * backgrounds.views.visible(view, logits.shape[-2:])
+    return clean_masks(probs.cpu()), inverse_depth
 
 
 def _fused(backgrounds: Backgrounds, view: int, depths: Tensor) -> Tensor:

@@ -107,7 +107,11 @@ class SceneState:
         def load_images(indices: Sequence[int], size_hw: tuple[int, int]) -> Tensor:
             return stored.frames.images(indices, size_hw).to(device)
 
-        return [SourceViews(cameras.to(device), self.size_hw, sweep_ranges.to(device), self.dynamic, load_images)]
+        def load_visibility(indices: Sequence[int], size_hw: tuple[int, int]) -> Tensor:
+            return stored.frames.visibility(indices, size_hw).to(device)
+
+        loaders = load_images, load_visibility if stored.frames.has_masks else None
+        return [SourceViews(cameras.to(device), self.size_hw, sweep_ranges.to(device), self.dynamic, *loaders)]
 
     def normalize(self, camera: Camera) -> Cameras:
         """Convert one camera to the network's coordinates. One without a time takes that of the nearest input."""

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from fsm.model.decoders.kept_views import most_useful_views
-from fsm.scene.frame_store import FrameStore
 from fsm.scene.state import SceneState, StoredViews, ViewBudget
 from vision.core.console import progress
 from vision.io.pixels import from_pixels, resize
@@ -53,6 +52,6 @@ def _drop_views(state: SceneState) -> SceneState:
     assert state.budget is not None
     kept = most_useful_views(state.source_views[0], state.budget.limit)
     frames, intrinsics_px, sweep_ranges = state.stored_views
-    stored = StoredViews(FrameStore.from_images(map(frames.pixels, kept)), intrinsics_px[kept], sweep_ranges[kept])
+    stored = StoredViews(frames.subset(kept), intrinsics_px[kept], sweep_ranges[kept])
     budget = state.budget._replace(indices=state.budget.indices[kept])
     return replace(state, stored_views=stored if kept else None, budget=budget, layers=None)

@@ -57,7 +57,10 @@ def initialize_gaussians(
 def _sample_pixels(view: TrainingView, depth_map: Tensor, count: int, rng: np.random.Generator) -> tuple[Tensor, ...]:
     """Return the 3D points of random pixels, and their depths, sizes in the world and colours."""
     pose, intrinsics_px, size_hw, _ = view.camera
-    pixels = torch.from_numpy(rng.permutation(depth_map.numel())[:count])
+    pixels = torch.from_numpy(rng.permutation(depth_map.numel()))
+    if view.visibility:
+        pixels = pixels[view.visibility().cpu().flatten()[pixels] > 0.5]
+    pixels = pixels[:count]
     depths = depth_map.flatten()[pixels]
     points = pose[:3, 3] + depths[:, None] * back_project(pixel_grid(size_hw, pose)[pixels], pose, intrinsics_px)
     return points, depths, depths / intrinsics_px[0], view.image().flatten(1).T[pixels]

@@ -31,6 +31,7 @@ class TrainingView(NamedTuple):
 
     camera: View
     image: Callable[[], Float[Tensor, "3 height width"]]
+    visibility: Callable[[], Float[Tensor, "height width"]] | None = None  # 0 for the pixels to ignore
 
 
 def gaussian_budget(size_hw: tuple[int, int]) -> int:
@@ -60,7 +61,8 @@ def optimize_gaussians(
         pinhole = model.placement.pinhole(view.camera)
         centre = pinhole.world_from_camera[:3, 3]
         with torch.enable_grad():
-            image = rasterize(optimizer.gaussians.activate(view.camera.time, centre), pinhole).colour
+            raster = rasterize(optimizer.gaussians.activate(view.camera.time, centre), pinhole)
+            image = raster.learning_from(view.visibility() if view.visibility else None).colour
             torch.nn.functional.smooth_l1_loss(image, view.image().to(image), beta=HUBER_BETA).backward()
         stats.update(optimizer.gaussians.means, centre)
         optimizer.step(lr_factor=_FINAL_LR_FACTOR ** ((step / steps) ** 2))

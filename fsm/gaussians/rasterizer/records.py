@@ -57,6 +57,13 @@ class Raster(NamedTuple):
     def from_channels(cls, channels: Float[Tensor, "5 height width"]) -> "Raster":
         return cls(channels[:3], channels[3], channels[4])
 
+    def learning_from(self, visibility: Float[Tensor, "height width"] | None) -> "Raster":
+        """Return the same values, with each pixel's gradient scaled by its `visibility`. None stands for 1."""
+        if visibility is None:
+            return self
+        weights = visibility.to(self.alpha)
+        return Raster(*(channel.detach().lerp(channel, weights) for channel in self))
+
     def over(self, background: Float[Tensor, "3 #height #width"] | float) -> Float[Tensor, "3 height width"]:
         """Composite the colour over a background."""
         return torch.add(self.colour, (1 - self.alpha) * background)

@@ -19,6 +19,7 @@ from fsm.model.views import Cameras, Size, Views
 from vision.geometry.quads import Floats
 from vision.io.pixels import resize
 
+Loader = Callable[[Sequence[int], Size], Tensor]
 _FRAME_SHIFT_RAD = 0.1  # A view that is aimed half a frame away counts as this much parallax.
 _MAX_TIME_RAD = 0.2  # Any gap in time counts less than this, so that an early view of a place stays in reach.
 _HALF_TIME_STEPS = 6  # A gap of this many frames counts half of that.
@@ -110,14 +111,22 @@ class SourceViews:
         return views, spacings
 
     def subset(self, indices: Sequence[int]) -> "SourceViews":
-        """Return some of the views, numbered from 0, without any `visibility`."""
+        """Return some of the views, numbered from 0."""
+
+        def renumbered(load: Loader) -> Loader:
+            return lambda places, size_hw: load([indices[place] for place in places], size_hw)
+
         return replace(
             self,
             cameras=self.cameras.at(torch.tensor(indices)),
             sweep_ranges=self.sweep_ranges[list(indices)],
-            images=lambda places, size_hw: self.images([indices[place] for place in places], size_hw),
-            visibility=None,
+            images=renumbered(self.images),
+            visibility=self.visibility and renumbered(self.visibility),
         )
+
+    def visible(self, view: int, size_hw: Size) -> Float[Tensor, "height width"]:
+        """Return the `visibility` of one view, which is 1 everywhere if there is none."""
+        return self.visibility([view], size_hw)[0, 0] if self.visibility else self.sweep_ranges.new_ones(size_hw)
 
     def _distances(self, world_from_camera: Floats, time: float) -> Floats:
         steps = np.abs(self._time_steps(time))
@@ -152,7 +161,7 @@ def in_memory_source_views(views: Views, sweep_ranges: Float[Tensor, "view 2"], 
     return SourceViews(views.cameras, views.size_hw, sweep_ranges, dynamic, in_memory_loader(views.images))
 
 
-def in_memory_loader(images: Float[Tensor, "view channel height width"]) -> Callable[[Sequence[int], Size], Tensor]:
+def in_memory_loader(images: Float[Tensor, "view channel height width"]) -> Loader:
     """Return a function that loads some of `images`. They are resized once for each size."""
     resized = cache(lambda size_hw: resize(images, size_hw))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from fsm.model.ray_table.hashing import Code, sparse_code
@@ -92,15 +92,18 @@ def write_depths(table: RayTable, cameras: Cameras, inverse_depths: Float[Tensor
     return table._replace(depth=tuple(_write_level(state, level, addresses, residuals) for level, state in rows))
 
 
-def write_colours(table: RayTable, views: Views) -> RayTable:
-    """Add the colours of some views. As in the paper's order, a level takes in all chunks before the next begins."""
+def write_colours(table: RayTable, views: Views, visible: Bool[Tensor, "view height width"] | None = None) -> RayTable:
+    """Add the colours of some views, or of their `visible` pixels.
+
+    As in the paper's order, a level takes in all chunks before the next begins.
+    """
     chunks = views.at(None).chunks(_CHUNK_VIEWS)
     addresses = torch.cat([_surface_addresses(table, chunk.cameras.at(0), views.size_hw)[0] for chunk in chunks])
     residuals = F.pad(views.images.flatten(2).mT, (0, 1)).sub_(_GREY).contiguous()
     states = []
     for level, state in zip(COLOUR_LEVELS, table.colour, strict=True):
         residuals[..., 3] = 1  # Every level learns its own presence.
-        states.append(_write_level(state, level, addresses, residuals))
+        states.append(_write_level(state, level, addresses, residuals, visible))
     return table._replace(colour=tuple(states))
 
 
@@ -112,13 +115,20 @@ def recall(table: RayTable, cameras: Cameras, size_hw: Size) -> Recall:
 
 
 def _write_level(
-    state: LinearWeights, level: Level, addresses: Addresses, residuals: Float[Tensor, "view pixel channel"]
+    state: LinearWeights,
+    level: Level,
+    addresses: Addresses,
+    residuals: Float[Tensor, "view pixel channel"],
+    visible: Tensor | None = None,
 ) -> LinearWeights:
     """Fit a level to `residuals`, and subtract from them, in place, what it has learnt."""
     earlier_importance = state.importance
     chunks = list(zip(addresses.split(_CHUNK_VIEWS), residuals.split(_CHUNK_VIEWS), strict=True))
-    for chunk_addresses, values in chunks:
-        state = write(state, _code(chunk_addresses, level, state), values.flatten(0, 1))
+    for index, (chunk_addresses, values) in enumerate(chunks):
+        code = _code(chunk_addresses, level, state)
+        if visible is not None:  # A ray whose code is 0 touches no slot.
+            code = code._replace(coefficients=code.coefficients * visible.split(_CHUNK_VIEWS)[index].reshape(-1, 1))
+        state = write(state, code, values.flatten(0, 1))
     for chunk_addresses, values in chunks:  # The codes are too large to keep from the first pass.
         values.sub_(read(state, _code(chunk_addresses, level, state)).view_as(values))
     # The finer levels are about to build on these weights. If later views moved them freely, that would be undone.

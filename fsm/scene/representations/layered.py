@@ -151,6 +151,7 @@ class LayeredRepresentation(MemoryRepresentation):
         return replace(
             self._layered.views,
             images=lambda *which: plates.images(*which).to(device),
+            visibility=None,  # Pixels to ignore were filled in like the subjects'.
             # Plates of one camera are followed through time, for what the masks missed. A rig's lie too far apart.
             dynamic=not any(moment.stereo for moment in self._moments),
             time_weight=_STILL_TIME_WEIGHT,
@@ -168,7 +169,9 @@ class LayeredRepresentation(MemoryRepresentation):
         @lru_cache(4)
         def shade(view: int) -> Tensor:
             (image,) = layered.views.images([view], size_hw)
-            return cast_shade(image, layered.plate(view, size_hw), layered.masks(view, size_hw))
+            plate = layered.plate(view, size_hw)
+            image = plate.lerp(image, layered.views.visible(view, size_hw))
+            return cast_shade(image, plate, layered.masks(view, size_hw))
 
         return shade
 
@@ -189,6 +192,8 @@ def _snap_to_input(image: Tensor, inverse_depth: Tensor, views: SourceViews, cam
     if strength < 0.01 or source.intrinsics_px[0] > 1.5 * target.intrinsics_px[0]:  # Shrinking it here would alias.
         return image
     warped, inside = warp_from(views.images([view], views.size_hw)[0], source, target, inverse_depth, "bicubic")
+    if views.visibility:
+        inside = inside * warp_from(views.visibility([view], views.size_hw)[0], source, target, inverse_depth)[0][0]
     return image.lerp(warped, strength * inside)
 
 

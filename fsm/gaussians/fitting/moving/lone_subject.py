@@ -111,6 +111,7 @@ class _Fit:
         camera = self._views.pinhole(view, level)
         transforms = node_transforms(self._graph.nodes, *self._field(self._graph.nodes, self._views.times[view]))
         raster = rasterize(self.gaussians.posed(transforms).activate(0, camera.centre), camera)
+        raster = raster.learning_from(self._views.visibility(view, level))
         image = raster.over(self._background.view(3, 1, 1))
         loss = F.smooth_l1_loss(image, self._views.image(view, level), beta=HUBER_BETA)
         loss = loss + _RIGIDITY * 0.1**polish * self._graph.rigidity_loss(transforms)

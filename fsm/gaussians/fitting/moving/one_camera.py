@@ -62,14 +62,13 @@ def fit_one_camera(
             subject.step(knot, views.pinhole(view), targets.loss(view), _RATE)
         for done in progress(np.linspace(0, 1, round(_JOINT_SHARE * steps)).tolist(), "Fitting both layers"):
             subject, knot, view = next(stream)
-            subject.step(
-                knot, views.pinhole(view), partial(_whole_loss, views.image(view)), _RATE * 0.1 ** (done**2), still
-            )
+            loss = partial(_whole_loss, views.image(view), views.visibility(view))
+            subject.step(knot, views.pinhole(view), loss, _RATE * 0.1 ** (done**2), still)
     return assemble(still, [subject.animation(shown) for subject, shown in generations], times, views.placement)
 
 
-def _whole_loss(target: Tensor, raster: Raster) -> Tensor:
-    return image_loss(raster.colour, target)
+def _whole_loss(target: Tensor, visibility: Tensor | None, raster: Raster) -> Tensor:
+    return image_loss(raster.learning_from(visibility).colour, target)
 
 
 class _Tracker:
@@ -147,6 +146,6 @@ class _Tracker:
         image = self._views.image(view)
         errors = (raster.over(backdrop) - image).square().mean(dim=0)
         backdrop_errors = (backdrop - image).square().mean(dim=0)
-        region = torch.maximum(changed, raster.alpha)
+        region = self._views.visible_part(torch.maximum(changed, raster.alpha), view)
         is_close = (solid * errors).sum() <= _MAX_ERROR**2 * solid.sum()
         return bool(is_close and (region * errors).sum() < _MAX_UNEXPLAINED * (region * backdrop_errors).sum())

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
@@ -94,6 +93,7 @@ def _fit_canonical(
         target = views.target(knot, camera, views.coarse)
         with torch.enable_grad():
             raster = rasterize(gaussians.gaussians.activate(0, pinhole.centre), pinhole)
+            raster = raster.learning_from(views.visibility(knot, camera, views.coarse))
             (opaque_loss(raster, target, generator) + _DEPTH_WEIGHT * _depth_loss(raster, *stereo[row])).backward()
         views.match_colours(knot, camera, views.coarse, raster)
         gaussians.step(0.3 ** ((step / steps) ** 2), pinhole.centre, means=0.3)
@@ -121,7 +121,7 @@ def _refine(
         level = views.coarse if step < _COARSE_UNTIL * steps else 0
         lr_factor = 0.7 * 0.05 ** ((step / steps) ** 2)
         knot, camera = next(for_both)
-        loss = partial(opaque_loss, target=views.target(knot, camera, level), generator=generator)
+        loss = views.loss(knot, camera, level, generator)
         raster = subject.step(knot, views.pinhole(camera, level), loss, lr_factor, still)
         views.match_colours(knot, camera, level, raster)
         if step % _BACKDROP_LIFE == 0:

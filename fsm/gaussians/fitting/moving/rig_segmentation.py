@@ -60,7 +60,11 @@ def _votes(
         for row, at_once in enumerate(others):
             if camera in at_once:
                 difference = (views.image(at_once[camera], level) - views.image(view, level)).abs().amax(dim=0)
-                difference = F.avg_pool2d(difference[None], 3, stride=1, padding=1)[0]
-                changed[row] += visible & (look_up(difference, gaussians.means, pinhole)[0] > _CHANGE)
-                seen[row] += visible
+                shown = views.visible_part(torch.ones_like(difference), view, level)
+                shown = views.visible_part(shown, at_once[camera], level)
+                difference = F.avg_pool2d((shown * difference)[None], 3, stride=1, padding=1)
+                (change, is_shown), _, _ = look_up(torch.cat([difference, shown[None]]), gaussians.means, pinhole)
+                voters = visible & (is_shown > 0.5)  # A camera abstains where either image is masked.
+                changed[row] += voters & (change > _CHANGE)
+                seen[row] += voters
     return changed, seen

@@ -73,6 +73,9 @@ def _search(subject: Subject, knot: int, views: RigViews, backdrops: Backdrops) 
         visible = is_in_front(points, rasterize(expected, pinhole), pinhole)
         found, _, inside = look_up(maps, points[visible, None] + shifts, pinhole)
         errors = (found[:3] - colours[visible].T[..., None]).abs_().sum(dim=0).clamp_(max=_MAX_ERROR)
+        visibility = views.visibility(knot, camera, views.coarse)
+        if visibility is not None:
+            inside = inside * look_up(visibility, points[visible, None] + shifts, pinhole)[0]
         # A point is worth as much as it explains a pixel better than the backdrop does.
         costs.index_add_(0, leaders[visible], inside * (errors - found[3]))
         counts += leaders[visible].bincount(minlength=len(counts))

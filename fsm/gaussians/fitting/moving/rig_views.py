@@ -9,7 +9,7 @@ from torch import Tensor
 from fsm.gaussians.fitting.moving.colour_correction import ColourCorrection
 from fsm.gaussians.fitting.moving.rig_layout import Rig
 from fsm.gaussians.fitting.moving.sets import GaussianSet
-from fsm.gaussians.fitting.moving.subject import Loss, image_loss
+from fsm.gaussians.fitting.moving.subject import Loss, image_loss, opaque_loss
 from fsm.gaussians.fitting.moving.views import ViewPyramid
 from fsm.gaussians.rasterizer import Pinhole, Raster, rasterize
 
@@ -34,6 +34,16 @@ class RigViews:
         """Return an image in the colours of the average camera."""
         return self._colours.correct(camera, self.pyramid.image(self.rig.views[knot][camera], level))
 
+    def visibility(self, knot: int, camera: int, level: int) -> Float[Tensor, "height width"] | None:
+        """Return the weights of a target's pixels, as `ViewPyramid.visibility` does."""
+        return self.pyramid.visibility(self.rig.views[knot][camera], level)
+
+    def loss(self, knot: int, camera: int, level: int, generator: torch.Generator) -> Loss:
+        """Return the loss of a render of the whole scene."""
+        target = self.target(knot, camera, level)
+        visibility = self.visibility(knot, camera, level)
+        return lambda raster: opaque_loss(raster.learning_from(visibility), target, generator)
+
     @torch.no_grad()
     def match_colours(self, knot: int, camera: int, level: int, raster: Raster) -> None:
         """Improve a camera's colour correction, from a render of the whole scene."""
@@ -53,8 +63,10 @@ class Backdrops:
         """Return the loss of a render of the subject alone."""
         backdrop = self.raster(camera, level)
         target = self._views.target(knot, camera, level)
+        visibility = self._views.visibility(knot, camera, level)
 
         def loss(subject: Raster) -> Tensor:
+            subject = subject.learning_from(visibility)
             hidden = subject.depth * backdrop.alpha > _HIDDEN * backdrop.depth * subject.alpha
             return image_loss(torch.where(hidden, backdrop.colour, subject.over(backdrop.colour)), target)
 

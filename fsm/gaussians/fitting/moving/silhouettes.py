@@ -57,6 +57,7 @@ def visual_hull(
     points = torch.from_numpy(rng.uniform(-radius, radius, (_HULL_CANDIDATES, 3))).float()
     votes = torch.zeros(len(points))
     for view in chosen:
-        covered, _, inside = look_up(silhouette(views.image(view), background).cpu(), points, views.pinhole(view))
+        empty = views.visible_part(~silhouette(views.image(view), background), view)  # A mask may hide the subject.
+        covered, _, inside = look_up((empty == 0).cpu(), points, views.pinhole(view))
         votes += covered & inside
     return points[votes >= _HULL_AGREEMENT * votes.max()]

@@ -58,8 +58,10 @@ class SubjectTargets:
         """Return the loss of a render of the subject alone: over the backdrop, within its masks, and at its depth."""
         backdrop, solid, changed, depth = self[view]
         image = self._views.image(view)
+        visibility = self._views.visibility(view)
 
         def loss(raster: Raster) -> Tensor:
+            raster = raster.learning_from(visibility)
             outline = F.mse_loss(raster.alpha, raster.alpha.detach().clamp(solid, changed))
             depth_error = (changed * (raster.depth / depth - raster.alpha).abs()).mean()
             return image_loss(raster.over(backdrop), image) + _MASK_WEIGHT * outline + _DEPTH_WEIGHT * depth_error
@@ -76,7 +78,7 @@ class SubjectTargets:
         depth = torch.where(near_subject, subject_depth.minimum(behind), behind)
 
         # Masks miss what moves little. Detail that the background merely blurs cancels out in a local mean.
-        residuals = self._views.image(view) - raster.colour
+        residuals = self._views.visible_part(self._views.image(view) - raster.colour, view)
         residuals -= residuals.flatten(1).median(dim=1).values[:, None, None]
         errors = F.avg_pool2d(residuals, 3, stride=1, padding=1).abs().amax(dim=0)
         missed = errors > max(_MIN_RESIDUAL, _RESIDUAL_MEDIANS * float(errors.median()))

@@ -50,6 +50,16 @@ class ViewPyramid:
     def image(self, view: int, level: int = 0) -> Float[Tensor, "3 height width"]:
         return self._pixels(view, level).to(self.device).float().div_(255)
 
+    def visibility(self, view: int, level: int = 0) -> Float[Tensor, "height width"] | None:
+        """Return 0 for a view's pixels to ignore and 1 for the others, or None if the capture has no masks."""
+        load = self._views[view].visibility
+        return resize(load()[None, None], self.size_hw(level))[0, 0].to(self.device) if load else None
+
+    def visible_part(self, values: Float[Tensor, "*channel height width"], view: int, level: int = 0) -> Tensor:
+        """Return `values`, with 0 at a view's pixels to ignore."""
+        visibility = self.visibility(view, level)
+        return values if visibility is None else values * visibility
+
     def _load(self, view: int, level: int) -> Tensor:
         image = resize(self._views[view].image()[None], self.size_hw(level))[0]
         return (255 * image).round().byte().contiguous()

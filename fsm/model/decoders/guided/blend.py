@@ -14,8 +14,8 @@ from fsm.model.decoders.guided.cost_volume_kernel import OUTSIDE_WEIGHT
 from fsm.model.decoders.guided.fine_sweep import FineDepth
 from fsm.model.decoders.guided.layers import UNet, blur, channels_last, softsign, with_small_weights
 from fsm.model.decoders.guided.memory_readout import READOUT_FEATURES, Readout
-from fsm.model.decoders.guided.source_batch import SourceBatch, load_visibility
-from fsm.model.decoders.guided.warping import Positions, inside_frame, parallax_px, warp
+from fsm.model.decoders.guided.source_batch import SourceBatch, seen_by
+from fsm.model.decoders.guided.warping import Positions, parallax_px, warp
 from vision.io.pixels import resize
 
 _VIEW_WIDTH = 16
@@ -93,9 +93,7 @@ def _network_inputs(
 
     The channels are mostly differences, which do not depend on what the scene looks like.
     """
-    inside = inside_frame(positions, sources.source_hw, ramp_px=2)
-    if (visibility := load_visibility(sources.selected, sources.source_hw)) is not None:
-        inside = inside * warp(visibility, positions, "bilinear")[:, :, 0]
+    inside = seen_by(sources, positions)
     priors = sources.weights[..., :1, None] * (inside + OUTSIDE_WEIGHT)
     weights = priors / priors.sum(dim=1, keepdim=True)
     mean = (weights[:, :, None] * warped).sum(dim=1)

@@ -9,7 +9,15 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fsm.model.config import GuidedConfig
-from fsm.model.decoders.guided.warping import Matrices, SourceImages, parallax_px, sweep_matrices
+from fsm.model.decoders.guided.warping import (
+    Matrices,
+    Positions,
+    SourceImages,
+    inside_frame,
+    parallax_px,
+    sweep_matrices,
+    warp,
+)
 from fsm.model.decoders.source_views import SourceViews, to_float64
 from fsm.model.views import Cameras, Size
 
@@ -93,6 +101,13 @@ def load_visibility(selected: Selected, size_hw: Size) -> Float[Tensor, "target 
     if not given:
         return None
     return torch.stack([torch.ones_like(given[0]) if visibility is None else visibility for visibility in maps])
+
+
+def seen_by(sources: SourceBatch, positions: Positions) -> Float[Tensor, "target source height width"]:
+    """Return 1 where a source shows a target's pixel, and 0 where that is outside its frame or is to be ignored."""
+    inside = inside_frame(positions, sources.source_hw, ramp_px=2)
+    visibility = load_visibility(sources.selected, sources.source_hw)
+    return inside if visibility is None else inside * warp(visibility, positions, "bilinear")[:, :, 0]
 
 
 def _matrices(selected: Selected, targets: Cameras, target_hw: Size, sweep_range: Tensor) -> Matrices:

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from fsm.model.decoders.guided.fine_sweep import FineDepth
 from fsm.model.decoders.guided.layers import UNet, blur, channels_last, softsign, with_small_weights
-from fsm.model.decoders.guided.source_batch import SourceBatch
+from fsm.model.decoders.guided.source_batch import SourceBatch, seen_by
 from fsm.model.decoders.guided.table_readout import TablePicture
-from fsm.model.decoders.guided.warping import Positions, inside_frame, parallax_px, warp
+from fsm.model.decoders.guided.warping import Positions, parallax_px, warp
 from vision.io.pixels import resize
 
 _WIDTHS = (32, 48, 64)
@@ -65,7 +65,7 @@ def source_support(
     sources: SourceBatch, positions: Positions, view_weights: Tensor, fine: FineDepth, table_disparity: Tensor
 ) -> Float[Tensor, "target 7 height width"]:
     """Describe how well the source views support each pixel: whether they see it, from how far, and if they agree."""
-    seen = inside_frame(positions, sources.source_hw, ramp_px=2)
+    seen = seen_by(sources, positions)
     seen_weights = view_weights * seen
     shares = (view_weights + 1e-6) / (view_weights + 1e-6).sum(dim=1, keepdim=True)
     warped = warp(sources.images, positions, "bilinear")

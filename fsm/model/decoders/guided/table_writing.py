@@ -30,6 +30,7 @@ _SAME_SIDE_COST = 0.5
 _OWN_WEIGHT = 30  # In the first weighting, what counts is how the references match the keyframe itself.
 _COSTS = slice(3, 6)  # The two colour costs and a contrast cost
 _SHARPNESS = 20
+_MIN_VISIBILITY = 0.8
 
 
 @torch.no_grad()
@@ -44,7 +45,8 @@ def write_views(views: SourceViews, slots: int, earlier: RayTable | None = None,
         for offset in range(passes):  # Each pass spans the whole video, so that the first settles the coarse levels.
             indices = new[offset::passes]
             cameras = views.cameras.at(torch.tensor(indices)).resized(views.size_hw, size_hw)
-            table = write_colours(table, Views(views.images(indices, size_hw), cameras))
+            visible = views.visibility(indices, size_hw)[:, 0] > _MIN_VISIBILITY if views.visibility else None
+            table = write_colours(table, Views(views.images(indices, size_hw), cameras), visible)
     return table
 
 
@@ -85,7 +87,9 @@ def _sweep(views: SourceViews, images: Tensor, view: int, depth_hw: Size) -> Flo
     weights[0, 0, 0] = _OWN_WEIGHT
     disparities = (torch.arange(_PLANES, device=images.device) + 0.5) / _PLANES
     candidates = disparities.expand(1, 2 * depth_hw[0], 2 * depth_hw[1], -1)
-    volume = build_cost_volume(add_contrast_channel(images[None, sources]), matrices, weights, candidates, pool=2)
+    visibility = views.visibility(sources, (images.shape[2], images.shape[3]))[None] if views.visibility else None
+    compared = add_contrast_channel(images[None, sources])
+    volume = build_cost_volume(compared, matrices, weights, candidates, 2, visibility)
     costs = blur(volume[..., _COSTS].mean(dim=-1).movedim(-1, 1))
     disparity = ((-_SHARPNESS * costs).softmax(dim=1) * disparities[:, None, None]).sum(dim=1)
     far, near = sweep_range[0]
