@@ -43,8 +43,8 @@ class MovingPixels:
             return cls("median", medians)
         return cls("masks", {}) if any(target.motion_mask for target in targets) else None
 
-    def mask(self, target: Frame, truth: Pixels) -> Mask | None:
-        """Return which pixels of a target's image move, or None if that is unknown or too few do."""
+    def mask(self, target: Frame, truth: Pixels, visible: Mask | None = None) -> Mask | None:
+        """Return which `visible` pixels of a target's image move, or None if that is unknown or too few do."""
         if self.source == "masks":
             (mask,) = fitted_motion_masks([target], (truth.shape[0], truth.shape[1]))
         elif target in self.medians:
@@ -52,6 +52,8 @@ class MovingPixels:
             mask = cv2.GaussianBlur(departure, (0, 0), _BLUR_SIGMA_PX) > _MIN_DEPARTURE
         else:
             return None
+        if mask is not None and visible is not None:
+            mask = mask & visible
         return mask if mask is not None and mask.sum() >= MIN_MOVING_PIXELS else None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fsm.evaluation.metrics import LPIPS_MIN_SIDE, psnr
+from fsm.evaluation.metrics import LPIPS_MIN_SIDE, Visible, has_scored_pixels, psnr
 from fsm.evaluation.moving_pixels import Mask, MotionSource, MovingPixels
 from fsm.evaluation.neighbours import Neighbours
 from fsm.evaluation.random_views import PAPER_INPUTS, PAPER_TARGETS, RandomViews
@@ -19,14 +19,15 @@ from fsm.scene.encoding import most_common_size
 from fsm.scene.scene import build_scene
 from vision.core.console import progress
 from vision.core.errors import InputError
-from vision.data.captures.loading import fitted_images, fitted_intrinsics
+from vision.data.captures.ignore_masks import without_hidden_frames
+from vision.data.captures.loading import fitted_covisibility_masks, fitted_images, fitted_intrinsics, fitted_visibility
 from vision.data.captures.record import Capture, Frame
 from vision.data.splits import evenly_spaced, is_rig, split_views, thin_views
 from vision.geometry.cameras import limit_long_side
 from vision.io.images import Pixels, encode_png
 from vision.io.pixels import from_pixels
 
-Metric = Callable[[Tensor, Tensor], Tensor]  # Scores several images against one truth.
+Metric = Callable[[Tensor, Tensor, Visible], Tensor]  # Scores several images against one truth.
 Scores = dict[str, float]
 
 
@@ -61,6 +62,8 @@ class CaptureScores:
     repeated_targets: int  # Those with the camera and time of an input.
     moving_pixels: MotionSource | None
     moving_targets: int  # Those that have a `moving_psnr`.
+    masked_targets: int = 0  # Those with pixels that are not scored.
+    hidden_targets: int = 0  # Those whose masks leave nothing to score. They are not among `targets`.
 
 
 def split_kind(capture: Capture) -> str:
@@ -102,6 +105,7 @@ def evaluate_capture(
     With a `picture_prefix`, each render is saved beside the truth, as `PREFIX_00000.png` and so on.
     """
     inputs, targets = choose_views(capture, protocol)
+    inputs = without_hidden_frames(inputs)
     full_hw = most_common_size(inputs)
     size_hw = limit_long_side((min(full_hw), min(full_hw)) if protocol.square else full_hw, protocol.size)
     if min(size_hw) < LPIPS_MIN_SIDE:
@@ -109,6 +113,10 @@ def evaluate_capture(
     dynamic = capture.dynamic
     held_out = capture.frames if protocol.random_views else split_views(capture.frames).test
     moving = MovingPixels.find(targets, held_out, capture.frames, size_hw) if dynamic else None
+    chosen_count = len(targets)
+    targets = [target for target in targets if _is_scored(target, size_hw)]
+    if not targets:
+        raise InputError(f"The masks of {capture.path} hide all of every target. Black is ignored: invert them.")
     neighbours = Neighbours(inputs, dynamic=dynamic)
     scene = build_scene(
         network,
@@ -122,17 +130,22 @@ def evaluate_capture(
 
     model_rows = []
     copy_rows = []
+    masked_count = 0
     truths = progress(fitted_images(targets, size_hw), "Scoring", len(targets))
     for index, (target, truth) in enumerate(zip(targets, truths, strict=True)):
         fx, fy, cx, cy = fitted_intrinsics([target], size_hw)[0].tolist()
         image = scene.render(Camera(target.world_from_camera, (fx, fy, cx, cy), size_hw, target.time)).image
-        mask = moving.mask(target, truth) if moving else None
+        visible = _scored_pixels(target, size_hw)
+        masked_count += visible is not None
+        mask = moving.mask(target, truth, visible) if moving else None
         nearest = neighbours.nearest(target)
         copied = list(dict.fromkeys(nearest.values()))
-        model_row, *rows = _score([image, *fitted_images(copied, size_hw)], truth, mask, metrics, network.device)
+        images = [image, *fitted_images(copied, size_hw)]
+        model_row, *rows = _score(images, truth, visible, mask, metrics, network.device)
         model_rows.append(model_row)
         copy_rows.append({rule: rows[copied.index(frame)] for rule, frame in nearest.items()})
         if picture_prefix:
+            truth = truth if visible is None else truth * visible[..., None]
             Path(f"{picture_prefix}_{index:05d}.png").write_bytes(encode_png(_side_by_side(image, truth, mask)))
 
     copies = {rule: mean_scores([row[rule] for row in copy_rows]) for rule in copy_rows[0]}
@@ -150,6 +163,8 @@ def evaluate_capture(
         repeated_targets=sum(map(neighbours.repeats_an_input, targets)),
         moving_pixels=moving.source if moving else None,
         moving_targets=sum("moving_psnr" in row for row in model_rows),
+        masked_targets=masked_count,
+        hidden_targets=chosen_count - len(targets),
     )
 
 
@@ -163,13 +178,31 @@ def _best_scores(scores: Sequence[Scores]) -> Scores:
     return {name: (min if name == "lpips" else max)(row[name] for row in scores) for name in scores[0]}
 
 
+def _scored_pixels(target: Frame, size_hw: tuple[int, int]) -> Mask | None:
+    """Return which pixels of a target are neither to be ignored nor unseen by the inputs, or None if all count."""
+    masks = *fitted_visibility([target], size_hw), *fitted_covisibility_masks([target], size_hw)
+    given = [mask for mask in masks if mask is not None]
+    return np.logical_and.reduce(given) if given else None
+
+
+def _is_scored(target: Frame, size_hw: tuple[int, int]) -> bool:
+    visible = _scored_pixels(target, size_hw)
+    return visible is None or bool(has_scored_pixels(torch.from_numpy(visible)[None, None]))
+
+
 @torch.no_grad()
 def _score(
-    images: Sequence[Pixels], truth: Pixels, mask: Mask | None, metrics: Mapping[str, Metric], device: torch.device
+    images: Sequence[Pixels],
+    truth: Pixels,
+    visible: Mask | None,
+    mask: Mask | None,
+    metrics: Mapping[str, Metric],
+    device: torch.device,
 ) -> list[Scores]:
-    """Score each image against one truth, and also its moving pixels if there is a `mask` of them."""
+    """Score each image against the `visible` pixels of one truth, and against any `mask` of its moving ones."""
     pair = from_pixels(images).to(device), from_pixels([truth]).to(device)
-    columns = {name: metric(*pair).tolist() for name, metric in metrics.items()}
+    scored = None if visible is None else torch.from_numpy(visible)[None, None].to(device)
+    columns = {name: metric(*pair, scored).tolist() for name, metric in metrics.items()}
     if mask is not None:
         moving_images = from_pixels(image[mask][None] for image in images)
         columns["moving_psnr"] = psnr(moving_images, from_pixels([truth[mask][None]])).tolist()

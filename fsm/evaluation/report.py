@@ -41,6 +41,10 @@ def capture_notes(result: CaptureScores) -> list[str]:
         notes.append("This measures only interpolation: the targets lie between neighbouring input frames.")
     if result.repeated_targets:
         notes.append(f"An input has the very camera and time of {result.repeated_targets} of the {count} targets.")
+    if result.masked_targets:
+        notes.append(f"Pixels that are black in their masks are not scored, in {result.masked_targets} of the targets.")
+    if result.hidden_targets:
+        notes.append(f"{result.hidden_targets} more targets are left out, as their masks leave nothing to score.")
     if result.dynamic:
         notes.append(_moving_note(result))
     return notes

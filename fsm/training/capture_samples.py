@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from jaxtyping import Bool
 from torch import Tensor
 
 from fsm.scene.coordinates import Coordinates, view_distances
 from fsm.scene.depth_range import find_sweep_ranges
+from fsm.scene.frame_store import Visible
 from fsm.training.samples import RawSample, RawViews, Sample, SampleMaker, ViewSampling, cropped_intrinsics
 from vision.core.errors import InputError
-from vision.data.captures.loading import fitted_images, fitted_intrinsics
+from vision.data.captures.loading import fitted_images, fitted_intrinsics, fitted_visibility
 from vision.data.captures.record import Capture, CaptureSource, Frame, stack_poses, stack_times
 from vision.data.splits import evenly_spaced
 from vision.io.images import Pixels
@@ -30,7 +32,7 @@ class FrameLoader:
     """Turns frames into samples, and caches the most recently used images up to a fixed size."""
 
     maker: SampleMaker
-    _images: OrderedDict[tuple[object, ...], Pixels] = field(default_factory=OrderedDict)
+    _images: OrderedDict[tuple[object, ...], tuple[Pixels, Visible]] = field(default_factory=OrderedDict)
     _ranges: dict[Frame, Tensor] = field(default_factory=dict)
 
     def find_sweep_ranges(self, frames: Sequence[Frame]) -> None:
@@ -41,30 +43,41 @@ class FrameLoader:
     def sample(self, frames: Sequence[Frame], rng: np.random.Generator, *, dynamic: bool) -> Sample:
         """Load a sample. `frames` are its inputs, then its targets."""
         input_frames = frames[: self.maker.sampling.inputs]
-        inputs = self._views(input_frames)
-        images, poses, intrinsics_px, times = self._views(frames[self.maker.sampling.inputs :])
-        height, width = self.maker.target_hw
+        inputs, inputs_visible = self._views(input_frames)
+        (images, poses, intrinsics_px, times), visible = self._views(frames[self.maker.sampling.inputs :])
         corners = self.maker.crop_corners(rng, len(times))
-        crops = [image[:, y : y + height, x : x + width] for image, (x, y) in zip(images, corners, strict=True)]
-        targets = RawViews(torch.stack(crops), poses, cropped_intrinsics(intrinsics_px, corners), times)
+        targets = RawViews(self._crops(images, corners), poses, cropped_intrinsics(intrinsics_px, corners), times)
         sweep_ranges = self._sweep_ranges(input_frames) if self.maker.uses_source_views else None
-        return self.maker.normalize(RawSample(inputs, targets, dynamic, sweep_ranges), rng)
+        raw = RawSample(inputs, targets, dynamic, sweep_ranges)
+        raw = raw._replace(hidden=1 - inputs_visible[:, 0].float(), targets_visible=self._crops(visible, corners))
+        return self.maker.normalize(raw, rng)
 
-    def _views(self, frames: Sequence[Frame]) -> RawViews:
-        intrinsics_px = fitted_intrinsics(frames, self.maker.size_hw)
-        return RawViews(from_pixels(self._pixels(frames)), stack_poses(frames), intrinsics_px, stack_times(frames))
+    def _crops(self, images: Tensor, corners: list[list[int]]) -> Tensor:
+        height, width = self.maker.target_hw
+        rows = zip(images, corners, strict=True)
+        return torch.stack([image[:, y : y + height, x : x + width] for image, (x, y) in rows])
+
+    def _views(self, frames: Sequence[Frame]) -> tuple[RawViews, Bool[Tensor, "view 1 height width"]]:
+        """Return the views, and which of their pixels may be used."""
+        size_hw = self.maker.size_hw
+        pixels, masks = zip(*self._load(frames), strict=True)
+        visible = np.stack([np.ones(size_hw, bool) if mask is None else mask for mask in masks])
+        intrinsics_px = fitted_intrinsics(frames, size_hw)
+        views = RawViews(from_pixels(pixels), stack_poses(frames), intrinsics_px, stack_times(frames))
+        return views, torch.from_numpy(visible[:, None])
 
     def _sweep_ranges(self, frames: Sequence[Frame]) -> Tensor:
         if self._ranges:
             return torch.stack([self._ranges[frame] for frame in frames])
         cameras = stack_poses(frames), fitted_intrinsics(frames, self.maker.size_hw), self.maker.size_hw
-        return find_sweep_ranges(lambda view: self._pixels([frames[view]])[0], *cameras)
+        return find_sweep_ranges(lambda view: self._load([frames[view]])[0][0], *cameras)
 
-    def _pixels(self, frames: Sequence[Frame]) -> list[Pixels]:
+    def _load(self, frames: Sequence[Frame]) -> list[tuple[Pixels, Visible]]:
         size_hw = self.maker.size_hw
         uncached = {frame for frame in frames if _cache_key(frame) not in self._images}
         missing = sorted(uncached, key=lambda frame: frame.time)
-        self._images.update(zip(map(_cache_key, missing), fitted_images(missing, size_hw), strict=True))
+        loaded = zip(fitted_images(missing, size_hw), fitted_visibility(missing, size_hw), strict=True)
+        self._images.update(zip(map(_cache_key, missing), loaded, strict=True))
         images = [self._images[_cache_key(frame)] for frame in frames]
         for frame in frames:
             self._images.move_to_end(_cache_key(frame))
@@ -185,4 +198,4 @@ def random_views(frames: Sequence[Frame], sampling: ViewSampling, rng: np.random
 
 def _cache_key(frame: Frame) -> tuple[object, ...]:
     """Identify a frame, without holding on to any bytes that it carries."""
-    return frame.stored.path, frame.name, frame.intrinsics_px, frame.distortion
+    return frame.stored.path, frame.name, frame.intrinsics_px, frame.distortion, frame.ignore_mask

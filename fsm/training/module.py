@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from fsm.evaluation.baselines import copy_nearest, plane_sweep
-from fsm.evaluation.metrics import Lpips, psnr, ssim
+from fsm.evaluation.metrics import Lpips, has_scored_pixels, psnr, ssim
 from fsm.model.config import NetworkConfig
 from fsm.model.decoders.base import Encoding, Sources
 from fsm.model.decoders.guided.table_writing import write_views
@@ -117,11 +117,15 @@ class FsmModule(LightningModule):
         if self.network.decoder.uses_source_views:
             encoding = encoding._replace(memory=self._drop_memory(encoding.memory, torch.as_tensor(batch.blank_memory)))
         rendering = self.network.render(encoding, batch.targets.cameras, batch.targets.size_hw, source_views)
-        loss = self.network.decoder.loss(rendering, batch.targets.images, batch.inverse_depths)
         images = rendering.images.flatten(0, 1).float()
+        truths = batch.targets.images.flatten(0, 1)
+        visible = batch.scored_pixels()
+        if visible is not None:  # Where the truth is the render itself, a loss has nothing to correct.
+            truths = torch.where(visible, truths, images.detach())
+        loss = self.network.decoder.loss(rendering, truths.view_as(batch.targets.images), batch.inverse_depths)
         for weight, distance in ((self._lpips_weight, self._lpips), (_VGG_WEIGHT, self._vgg)):
             if distance is not None and self.global_step >= self._mse_only_steps:
-                loss = loss + weight * distance(images, batch.targets.images.flatten(0, 1)).mean()
+                loss = loss + weight * distance(images, truths).mean()
         return loss
 
     def _decoder_inputs(self, encoding: Encoding, batch: Sample) -> tuple[Encoding, Sources]:
@@ -149,11 +153,13 @@ class FsmModule(LightningModule):
             with torch.autocast(self.device.type, enabled=False):
                 swept = [plane_sweep(*target, size_hw) for target in targets]
             images_by_suffix["_baseline_plain_sweep"] = torch.stack(swept)
-        weight = validation_weight(self.trainer, index)
+        visible = batch.scored_pixels()
+        scored = torch.ones_like(truths[:, 0, 0, 0]).bool() if visible is None else has_scored_pixels(visible)
+        weight = validation_weight(self.trainer, index) if scored.any() else 0
         for name, metric in (("psnr", psnr), ("ssim", ssim)):
             for suffix, images in images_by_suffix.items():
                 key = f"val/{name}{suffix}"
-                score = metric(images, truths).mean()
+                score = metric(images, truths, visible)[scored].sum() / scored.sum().clamp_min(1)
                 self.log(key, score, prog_bar=key == "val/psnr", batch_size=weight, sync_dist=True)
         preview = torch.stack([copied, rendered, truths])[:, :2]
         return {"picture": to_pixels(rearrange(preview, "row view c h w -> c (row h) (view w)"))}

@@ -60,6 +60,7 @@ class Sample(NamedTuple):
     inverse_depths: Float[Tensor, "*batch target height width"]  # 0 where unknown
     blank_memory: bool  # The decoder also learns to do without the memory, which may know little of a strange capture.
     hidden: Float[Tensor, "*batch input height width"] | None = None  # 1 where the decoder is to ignore an input
+    targets_visible: Bool[Tensor, "*batch target 1 height width"] | None = None  # False where no loss applies
 
     def source_views(self) -> list[SourceViews]:
         """Return the source views of each sample of a batch."""
@@ -71,6 +72,11 @@ class Sample(NamedTuple):
             if self.hidden is not None and self.hidden[sample].any():
                 source_views[-1].visibility = in_memory_loader(1 - self.hidden[sample, sweepable, None])
         return source_views
+
+    def scored_pixels(self) -> Bool[Tensor, "view 1 height width"] | None:
+        """Return which pixels count in all the targets of a batch, or None if all do."""
+        visible = self.targets_visible
+        return None if visible is None or visible.all() else visible.flatten(0, 1)
 
     def all_views(self) -> list[SourceViews]:
         """Return all the inputs of each sample of a batch, whether or not the decoder may sweep them."""
@@ -96,6 +102,7 @@ class RawSample(NamedTuple):
     sweepable: Bool[Tensor, " input"] | None = None
     inverse_depths: Float[Tensor, "target height width"] | None = None
     hidden: Float[Tensor, "input height width"] | None = None
+    targets_visible: Bool[Tensor, "target 1 height width"] | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +148,7 @@ class SampleMaker:
             torch.zeros_like(raw.targets.images[:, 0]) if raw.inverse_depths is None else raw.inverse_depths * scale,
             self.training and self.uses_source_views and bool(rng.random() < _BLANK_MEMORY_PROBABILITY),
             torch.zeros_like(raw.inputs.images[:, 0]) if raw.hidden is None else raw.hidden,
+            torch.ones_like(raw.targets.images[:, :1]).bool() if raw.targets_visible is None else raw.targets_visible,
         )
         if self.sampling.keep_views is None or not self.uses_source_views:
             return sample

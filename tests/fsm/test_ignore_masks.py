@@ -1,26 +1,34 @@
 """Pixels to ignore are neither rendered, fitted, learnt nor scored."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.testing import assert_close
+from torch.utils.data import default_collate
 
 import fsm
-from fsm.evaluation.metrics import psnr
+from fsm.__main__ import main
+from fsm.evaluation.metrics import Lpips, psnr, ssim
 from fsm.gaussians.fitting.moving.lone_subject import fit_lone_subject
 from fsm.gaussians.fitting.moving.rig import fit_rig
 from fsm.gaussians.fitting.moving.rig_layout import find_rig
 from fsm.gaussians.fitting.optimization import TrainingView
+from fsm.model.config import NetworkConfig
 from fsm.model.decoders.guided.table_writing import write_views
 from fsm.model.ray_table.table import recall
-from tests import captures, other_device
+from fsm.training import FsmModule, ViewSampling, scene_data
+from tests import captures, dynamic_captures, other_device
+from tests.fsm.conftest import TINY
 from tests.fsm.gaussians import toy_world
 from tests.fsm.gaussians.fitting.moving.test_lone_subject import BLUE, FLIGHT, jumping_views
 from tests.fsm.gaussians.fitting.moving.test_rig import CENTRES, CPU
 from tests.fsm.model.ray_table.test_table import SIZE_HW, film, sources
 from tests.processes import succeed
+from vision.io.pixels import from_pixels
 
 MAGENTA = (255, 0, 255)
 BOX = np.s_[12:36, 22:42]
@@ -149,3 +157,44 @@ def test_a_lone_subject_is_fitted_around_a_passer_by():
     views = [with_passer_by(view, index % 3 == 0) for index, view in enumerate(jumping_views(40))]
     model = fit_lone_subject(views, torch.tensor(BLUE), 100, np.random.default_rng(0), CPU)
     assert toy_world.ball_error(model, views[21].camera, FLIGHT, background=BLUE) < 0.25
+
+
+def test_training_neither_reads_nor_learns_ignored_pixels(filmed, tmp_path):
+    network = NetworkConfig(**TINY)
+    capture = masked_capture(filmed, tmp_path, dict.fromkeys(range(12), BOX))
+    samples = scene_data(network, path=str(capture), views=ViewSampling(inputs=4, targets=2)).train
+    batch = default_collate([samples.draw(0, np.random.default_rng(0))])
+    assert batch.hidden[0, :, [8, 0], 8].tolist() == [[1, 0]] * 4
+    assert batch.targets_visible[0, :, 0, [8, 0], 8].tolist() == [[False, True]] * 2
+    module = FsmModule(network)
+    spoilt = batch._replace(targets=batch.targets._replace(images=batch.targets.images * batch.targets_visible))
+    losses = [module._rendering_loss(module.network.encode(batch.inputs), each) for each in (batch, spoilt)]
+    assert losses[0] == losses[1] > 0
+
+
+@pytest.mark.usefixtures("random_vgg16")
+def test_metrics_average_over_visible_pixels_alone():
+    truths = torch.rand(1, 3, 64, 64)
+    images = truths + 0.1 * torch.randn(2, 3, 64, 64)
+    visible = (torch.arange(64) < 32).expand(1, 1, 64, 64)
+    for metric, tolerance in ((psnr, 1e-5), (ssim, 0.01), (Lpips(download=False), 0.15)):
+        cropped = metric(images[..., :32], truths[..., :32])
+        assert_close(metric(images * visible, truths, visible), cropped, rtol=tolerance, atol=0)
+
+
+def test_evaluate_scores_only_what_the_masks_of_targets_leave(filmed, run, weights, tmp_path):
+    capture = masked_capture(filmed, tmp_path, {4: BOX, 9: np.s_[:]})
+    plan = {"input_index": [3], "target_index": [4, 9]}
+    captures.edit_json(capture, lambda content: content.update(index_plan=plan))
+    (scores,) = json.loads(run(main, "evaluate", capture, "--weights", weights, "--no-lpips", "--json").out)["captures"]
+    visible = np.ones((48, 64), bool)
+    visible[BOX] = False
+    copy, target = (from_pixels([filmed.images[view][visible][None]]) for view in (3, 4))
+    assert scores["copy_nearest"]["psnr"] == pytest.approx(float(psnr(copy, target)), abs=1e-3)
+    assert (scores["targets"], scores["masked_targets"], scores["hidden_targets"]) == (["images/view_004.png"], 1, 1)
+
+
+def test_evaluate_scores_only_the_covisible_pixels_of_dycheck(run, weights, tmp_path):
+    flags = "--weights", weights, "--no-lpips", "--json"
+    (scores,) = json.loads(run(main, "evaluate", dynamic_captures.dycheck(tmp_path), *flags).out)["captures"]
+    assert scores["masked_targets"] == len(scores["targets"]) > 0
