@@ -15,10 +15,9 @@ from PIL import Image
 from vision.core.errors import InputError
 from vision.io.atomic import atomic_file, atomic_folder
 from vision.io.images import IMAGE_SUFFIXES, Pixels, encode_png, is_own_png
+from vision.io.tone_mapping import BT709, SRGB_TRANSFER
 
 _UNSUPPORTED_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".webm", *IMAGE_SUFFIXES)
-_BT709 = 1  # This and the next are code points of ITU-T H.273.
-_SRGB_TRANSFER = 13
 
 
 class Visualisation(NamedTuple):
@@ -91,8 +90,8 @@ def _write_mp4(frames: Iterator[Pixels], path: Path, fps: float) -> None:
         stream.width = width + width % 2
         stream.pix_fmt = "yuv420p"
         codec = stream.codec_context  # Players guess the colour matrix of an untagged video from its size.
-        codec.colorspace = codec.color_primaries = _BT709
-        codec.color_trc = _SRGB_TRANSFER
+        codec.colorspace = codec.color_primaries = BT709
+        codec.color_trc = SRGB_TRANSFER
         codec.color_range = ColorRange.MPEG
         for pixels in chain([first], frames):
             frame = av.VideoFrame.from_ndarray(np.pad(pixels, padding, mode="edge"), format="rgb24")

@@ -12,6 +12,7 @@ import numpy as np
 from vision.core.errors import InputError, first_line
 from vision.core.limits import VIDEO_FRAMES, VIDEO_PIXELS
 from vision.io.images import ImageHeader, Pixels
+from vision.io.video_frames import FrameConverter, Orientation, pixel_aspect
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".mpg", ".mpeg", ".wmv", ".3gp")
 _SEEK_BEYOND_FRAMES = 48
@@ -55,11 +56,15 @@ def _as_input_error(path: Path) -> Iterator[None]:
 
 
 class VideoReader(AbstractContextManager["VideoReader"]):
-    """Random access to a video's frames. Reading in rising order decodes no frame twice."""
+    """Random access to a video's frames. Reading in rising order decodes no frame twice.
 
-    def __init__(self, path: Path) -> None:
+    Non-square pixels are stretched only if `square_pixels`, because the tools that find poses extract them as stored.
+    """
+
+    def __init__(self, path: Path, *, square_pixels: bool = False) -> None:
         self.path = path
         self._rewind()
+        self._converter = FrameConverter(path, pixel_aspect(self._container.streams.video[0]) if square_pixels else 1)
 
     def _rewind(self) -> None:
         self._container = open_video(self.path)
@@ -70,15 +75,13 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         self._container.close()
 
     def header(self) -> ImageHeader:
-        """Return the size and orientation of the first frame."""
+        """Return the size of the first frame before it is turned upright, and its orientation."""
         frame = self._frame(0)
-        return ImageHeader((frame.height, frame.width), frame.rotation % 180 != 0)
+        return ImageHeader(self._converter.size_hw(frame), Orientation.of(frame).transpose)
 
     def read(self, index: int, *, upright: bool = True) -> Pixels:
-        """Return frame number `index` in display order, rotated as a player would if `upright`."""
-        frame = self._frame(index)
-        pixels = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90 if upright else 0)
-        return np.ascontiguousarray(pixels, dtype=np.uint8)
+        """Return frame number `index` in display order, turned and mirrored as a player would if `upright`."""
+        return np.asarray(self._converter.convert(self._frame(index), upright=upright), np.uint8)
 
     def _frame(self, index: int) -> av.VideoFrame:
         with _as_input_error(self.path):

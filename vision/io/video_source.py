@@ -6,16 +6,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import cast
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
 from vision.core.errors import InputError
 from vision.io.folder_source import FrameFolder
-from vision.io.frame_source import FramePixels, FrameSource, TimedFrame
+from vision.io.frame_source import FrameSource, TimedFrame
 from vision.io.video import open_video
+from vision.io.video_frames import FrameConverter, pixel_aspect
 
 _REORDERED_FRAMES = 8
 
@@ -28,11 +27,15 @@ def open_frame_source(path: Path, fps: float | None = None) -> FrameSource:
 
 
 class VideoFile(FrameSource):
-    """Yields the upright frames of a video, timed by their timestamps or by `fps`. Damaged frames are skipped."""
+    """Yields a video's frames as a player shows them, timed by their timestamps or by `fps`. Damaged ones are skipped.
 
-    def __init__(self, path: Path, fps: float | None = None) -> None:
+    With `long_side`, frames are shrunk until no side exceeds it. Decoding is then most of the work, and uses threads.
+    """
+
+    def __init__(self, path: Path, fps: float | None = None, *, long_side: int | None = None) -> None:
         super().__init__(str(path), fps)
         self._path = path
+        self._long_side = long_side
         self.files = [path]
         with open_video(self._path) as container:
             if container.duration and fps is None:
@@ -42,11 +45,13 @@ class VideoFile(FrameSource):
 
     def _frames(self) -> Iterator[TimedFrame]:
         times_s = array("d")
-        converter = VideoReformatter()  # It is reused, as setting one up costs more than converting a frame.
         with open_video(self._path) as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise InputError(f"{self.name} uses a codec that cannot be decoded. Export it as H.264 or FFV1.")
+            if self._long_side:
+                stream.thread_type = "AUTO"
+            converter = FrameConverter(self._path, pixel_aspect(stream), long_side=self._long_side, keep_depth=True)
             header_fps = float(stream.codec_context.framerate or stream.guessed_rate or 0)
             header_s = _header_duration_s(container, stream)
             frames = self._decode(container, stream)
@@ -54,10 +59,7 @@ class VideoFile(FrameSource):
                 if self._fps is None and frame.time is None:
                     raise InputError(f"{self.name} has frames without timestamps. Give its rate with --fps.")
                 times_s.append(len(times_s) / self._fps if self._fps else frame.time)
-                pixel_format = "rgb48le" if frame.format.components[0].bits > 8 else "rgb24"
-                pixels = converter.reformat(frame, format=pixel_format, threads=1).to_ndarray()
-                upright = cast("FramePixels", np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))))
-                yield TimedFrame(upright, times_s[-1], frame.key_frame)
+                yield TimedFrame(converter.convert(frame), times_s[-1], frame.key_frame)
         steps_s = np.diff(times_s).clip(0)
         if self._fps is None and steps_s.any():
             fps = 1 / float(steps_s[steps_s > 0].clip(max=0.5).mean())  # A pause counts as half a second.
