@@ -73,7 +73,8 @@ def write_clip(
 ):
     """Write lossless video whose `tags` are primaries, transfer and matrix. `shape` has `aspect` and `display`."""
     frames = [yuv_frame(signal, matrix, bits, full_range) for signal in signals]
-    options = {"libx264": {"qp": "0"}, "libx265": {"x265-params": "lossless=1:log-level=none:pools=1:info=0"}}
+    x265 = "lossless=1:log-level=none:pools=1:info=0:bframes=0"  # With B-frames, a lone frame gets a random timestamp.
+    options = {"libx264": {"qp": "0"}, "libx265": {"x265-params": x265}}
     with av.open(target, "w", format="mp4" if isinstance(target, io.BytesIO) else None) as container:
         stream = container.add_stream(codec, 30, options=options.get(codec))
         stream.width, stream.height, stream.pix_fmt = frames[0].width, frames[0].height, frames[0].format.name

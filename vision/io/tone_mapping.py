@@ -6,14 +6,14 @@ BT.1886, so it matches an SDR video of the same scene, whose values are taken fo
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating]
-Level = TypeVar("Level", np.uint8, np.uint16)
+Levels: TypeAlias = NDArray[np.uint8 | np.uint16]
 
 # These are code points of ITU-T H.273, which both video streams and HEIF files use.
 UNSPECIFIED = 2
@@ -55,9 +55,7 @@ class ColourSpace(NamedTuple):
         return self.is_hdr or self.primaries in _WIDE_GAMUTS_XY
 
 
-def to_srgb(
-    planes: Sequence[NDArray[np.uint8 | np.uint16]], full_scale: int, space: ColourSpace, dtype: type[Level]
-) -> NDArray[Level]:
+def to_srgb(planes: Sequence[Levels], full_scale: int, space: ColourSpace, dtype: type[np.uint8 | np.uint16]) -> Levels:
     """Convert red, green and blue planes, whose signal is 1 at `full_scale`, to an image of shape (height, width, 3).
 
     Highlights roll off, and colours that sRGB cannot show are clipped.
@@ -110,7 +108,7 @@ def _light_table(transfer: int, full_scale: int) -> NDArray[np.float32]:
 
 
 @cache
-def _level_table(transfer: int, dtype_name: str) -> NDArray[np.uint8 | np.uint16]:
+def _level_table(transfer: int, dtype_name: str) -> Levels:
     """Tabulate the output level by the square root of the light, which leaves shadows enough entries."""
     light = np.linspace(0, 1, _TOP_LEVEL + 1) ** 2
     if transfer == SRGB_TRANSFER:

@@ -12,7 +12,7 @@ import numpy as np
 from vision.core.errors import InputError, first_line
 from vision.core.limits import VIDEO_FRAMES, VIDEO_PIXELS
 from vision.io.images import ImageHeader, Pixels
-from vision.io.video_frames import FrameConverter, Orientation, pixel_aspect
+from vision.io.video_frames import FrameConverter, Orientation
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".mpg", ".mpeg", ".wmv", ".3gp")
 _SEEK_BEYOND_FRAMES = 48
@@ -64,7 +64,7 @@ class VideoReader(AbstractContextManager["VideoReader"]):
     def __init__(self, path: Path, *, square_pixels: bool = False) -> None:
         self.path = path
         self._rewind()
-        self._converter = FrameConverter(path, pixel_aspect(self._container.streams.video[0]) if square_pixels else 1)
+        self._converter = FrameConverter(path, self._container.streams.video[0], square_pixels=square_pixels)
 
     def _rewind(self) -> None:
         self._container = open_video(self.path)

@@ -8,6 +8,7 @@ import av
 import cv2
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
+from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
@@ -16,6 +17,7 @@ from vision.core.limits import VIDEO_PIXELS
 from vision.io.frame_source import FramePixels
 from vision.io.tone_mapping import BT2020, UNSPECIFIED, ColourSpace, to_srgb
 
+_COLOUR_TAGS = ("color_primaries", "color_trc", "colorspace")
 _HD_LONG_SIDE = 1280
 _SD_SHORT_SIDE = 576
 _MAX_STRETCH = 4  # No format has pixels of a more extreme shape, so such a tag is damaged.
@@ -51,22 +53,31 @@ class Orientation(NamedTuple):
         return cast("FramePixels", np.ascontiguousarray(image))
 
 
-def pixel_aspect(stream: av.VideoStream) -> float:
+def _pixel_aspect(stream: av.VideoStream) -> float:
     """Return a pixel's width over its height, as the container states it, or else the codec."""
     aspect = float(stream.sample_aspect_ratio or 1)
     return aspect if aspect > 0 and _MIN_STRETCH < max(aspect, 1 / aspect) <= _MAX_STRETCH else 1
 
 
 class FrameConverter:
-    """Converts the frames of the video at `path`.
+    """Converts the frames of a stream of the video at `path`. It must be made before any of them is decoded.
 
-    Their width is stretched by `aspect`, and they are then shrunk until no side exceeds `long_side`. With
-    `keep_depth`, video of over 8 bits gives 16.
+    With `square_pixels`, their width is scaled by the stream's pixel shape. They are then shrunk until no side exceeds
+    `long_side`. With `keep_depth`, video of over 8 bits gives 16.
     """
 
-    def __init__(self, path: Path, aspect: float, *, long_side: int | None = None, keep_depth: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        stream: av.VideoStream,
+        *,
+        square_pixels: bool = True,
+        long_side: int | None = None,
+        keep_depth: bool = False,
+    ) -> None:
         self._path = path
-        self._aspect = aspect
+        self._aspect = _pixel_aspect(stream) if square_pixels else 1
+        self._stream_tags = {tag: getattr(stream.codec_context, tag, UNSPECIFIED) for tag in _COLOUR_TAGS}
         self._long_side = long_side
         self._keep_depth = keep_depth
         self._reformatter = VideoReformatter()  # It is reused, as setting one up costs more than converting a frame.
@@ -79,8 +90,12 @@ class FrameConverter:
 
     def convert(self, frame: av.VideoFrame, *, upright: bool = True) -> FramePixels:
         """Return the frame's sRGB pixels, turned and mirrored by its display matrix if `upright`."""
+        for tag, value in self._stream_tags.items():  # The HEVC decoder drops tags that only the container holds.
+            if getattr(frame, tag) == UNSPECIFIED:
+                setattr(frame, tag, value)
         space = ColourSpace(frame.color_primaries, frame.color_trc)
         is_deep = self._keep_depth and frame.format.components[0].bits > 8
+        pixels: NDArray[np.generic]
         if space.needs_conversion:
             green, blue, red = map(_plane_values, self._reformat(frame, space, "gbrp16le").planes)
             pixels = to_srgb((red, green, blue), _full_scale(frame), space, np.uint16 if is_deep else np.uint8)
@@ -125,6 +140,6 @@ def _full_scale(frame: av.VideoFrame) -> int:
     return ((1 << bits) - 1) << (16 - bits)
 
 
-def _plane_values(plane: av.video.plane.VideoPlane) -> NDArray[np.uint16]:
+def _plane_values(plane: VideoPlane) -> NDArray[np.uint16]:
     """View a 16-bit plane without the padding of its rows."""
-    return np.frombuffer(plane, "<u2").reshape(plane.height, -1)[:, : plane.width]
+    return np.frombuffer(cast("bytes", plane), "<u2").reshape(plane.height, -1)[:, : plane.width]

@@ -14,7 +14,7 @@ from vision.core.errors import InputError
 from vision.io.folder_source import FrameFolder
 from vision.io.frame_source import FrameSource, TimedFrame
 from vision.io.video import open_video
-from vision.io.video_frames import FrameConverter, pixel_aspect
+from vision.io.video_frames import FrameConverter
 
 _REORDERED_FRAMES = 8
 
@@ -49,9 +49,9 @@ class VideoFile(FrameSource):
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise InputError(f"{self.name} uses a codec that cannot be decoded. Export it as H.264 or FFV1.")
-            if self._long_side:
+            if self._long_side:  # With threads, damage among the last few frames loses those after it too.
                 stream.thread_type = "AUTO"
-            converter = FrameConverter(self._path, pixel_aspect(stream), long_side=self._long_side, keep_depth=True)
+            converter = FrameConverter(self._path, stream, long_side=self._long_side, keep_depth=True)
             header_fps = float(stream.codec_context.framerate or stream.guessed_rate or 0)
             header_s = _header_duration_s(container, stream)
             frames = self._decode(container, stream)

@@ -77,6 +77,19 @@ def test_hdr_that_states_only_its_transfer_is_bt2020(name, codec, tmp_path):
     assert_shows_chart(write_clip(tmp_path / name, [signal], BT2020, tags=tags, bits=10, codec=codec), 1.5)
 
 
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_tags_that_only_the_container_holds_count(codec, tmp_path):
+    signal = encode_image(chart(), BT2020, HLG)
+    untagged = write_clip(tmp_path / "a.mp4", [signal], BT2020, tags=UNTAGGED, bits=10, codec=codec)
+    with av.open(untagged) as source, av.open(tmp_path / "a.mov", "w") as target:
+        packet = next(source.demux())
+        packet.stream = target.add_stream_from_template(packet.stream)
+        context = packet.stream.codec_context
+        context.color_primaries, context.color_trc, context.colorspace = BT2020, HLG, BT2020
+        target.mux(packet)
+    assert_shows_chart(tmp_path / "a.mov", 1.5)
+
+
 @pytest.mark.parametrize("transfer", [HLG, PQ])
 def test_each_step_of_ten_bit_hdr_survives(transfer, tmp_path):
     skin = encode_light(np.tile([0.5, 0.35, 0.25], (16, 16, 1)), transfer)
@@ -156,6 +169,19 @@ def test_frames_are_shrunk_to_a_long_side_and_never_enlarged(long_side, size_hw,
     assert [frame.time_s for frame in frames] == pytest.approx(np.arange(9) / 30)
     assert frames[-1].pixels.shape[:2] == size_hw
     np.testing.assert_allclose(chart_colours(frames[-1].pixels), COLOURS, atol=1.5)
+
+
+def test_shrinking_skips_the_same_damaged_frame(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", np.random.default_rng(0).random((30, 32, 48, 3)))
+    with av.open(path) as container:
+        starts = [packet.pos for packet in container.demux() if packet.size]
+    content = bytearray(path.read_bytes())
+    content[starts[10] : starts[10] + 8] = b"\xff" * 8
+    path.write_bytes(content)
+    whole = VideoFile(path)
+    shrunk = VideoFile(path, long_side=24)
+    assert [frame.time_s for frame in shrunk] == [frame.time_s for frame in whole]
+    assert shrunk.damaged
 
 
 def test_shrinking_averages_fine_detail(tmp_path):
