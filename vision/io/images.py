@@ -15,15 +15,17 @@ from PIL.PngImagePlugin import PngInfo
 
 from vision.core.errors import InputError, first_line
 from vision.core.limits import IMAGE_PIXELS
+from vision.io.heif import is_heif, open_heif
+from vision.io.profiles import apply_profile
 
 Pixels: TypeAlias = NDArray[np.uint8]  # An RGB image of shape (height, width, 3).
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".heic", ".heif", ".hif")
 WEB_IMAGE_SUFFIXES = (*IMAGE_SUFFIXES, ".gif", ".avif", ".jfif")  # Captioned data sets also hold these.
 _WHITE_LEVELS = tuple(2**bits - 1 for bits in (1, 8, 10, 12, 14, 16))
 _SIGNATURE = ("Software", "trifocal")
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
-_DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.DecompressionBombError)
+_DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error, Image.DecompressionBombError)
 _PLUGINS = ("Png", "Jpeg", "WebP", "Tiff", "Bmp", "Ppm", "Gif", "Avif")  # Not EPS, for which Pillow runs Ghostscript.
 
 
@@ -40,6 +42,8 @@ def read_header(source: Path | bytes) -> ImageHeader:
         # The base method reads only what the header held; PNG's own decodes the pixels to look behind them.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
         header = ImageHeader((image.height, image.width), image.format != "TIFF" and orientation in (5, 6, 7, 8))
+        if image.format == "HEIF":  # Opening it has checked its length.
+            return header
         end_marker = _END_MARKERS.get(image.format or "")
         file.seek(-len(end_marker or b""), io.SEEK_END)
         if file.read() != end_marker:
@@ -64,7 +68,7 @@ def read_filled_image(path: Path, *, upright: bool = False) -> Pixels:
         image = ImageOps.exif_transpose(stored) if upright else stored
         if not image.has_transparency_data:
             return to_rgb(image)
-        rgba = np.array(image.convert("RGBA"))
+        rgba = np.array(apply_profile(image.convert("RGBA")))
     holes = rgba[..., 3] < 255
     if holes.any() and not holes.all():
         rows, columns = distance_transform_edt(holes, return_distances=False, return_indices=True)
@@ -73,7 +77,7 @@ def read_filled_image(path: Path, *, upright: bool = False) -> Pixels:
 
 
 def to_rgb(image: Image.Image, *, guess_depth: bool = False) -> Pixels:
-    """Convert from any colour mode, with transparency composited on white.
+    """Convert from any colour mode and profile to sRGB, with transparency composited on white.
 
     Scanners store 10 to 14 bits in 16. `guess_depth` assumes the fewest that fit, which can differ within a series.
     """
@@ -84,8 +88,9 @@ def to_rgb(image: Image.Image, *, guess_depth: bool = False) -> Pixels:
         white = next((white for white in whites if values.max() <= 1.001 * white), values.max())
         image = Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+        white_page = Image.new("RGBA", image.size, "white")
+        return np.array(Image.alpha_composite(white_page, apply_profile(image.convert("RGBA"))).convert("RGB"))
+    return np.array(apply_profile(image if image.mode == "RGB" else image.convert("RGB")))
 
 
 def encode_png(pixels: Pixels) -> bytes:
@@ -114,7 +119,10 @@ def open_image(source: Path | bytes) -> Iterator[tuple[Image.Image, IO[bytes]]]:
     """Open an image within the size limit, with its file. A fault while it is open becomes an `InputError`."""
     name = source if isinstance(source, Path) else "The image"
     try:
-        with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file, _identify(file) as image:
+        with (
+            source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file,
+            _identify(file, name) as image,
+        ):
             IMAGE_PIXELS.check(image.width * image.height, name)
             if image.format == "TIFF":  # Its plugin would apply Pillow's limit if it allocated the pixels itself.
                 tags = image.tag_v2  # type: ignore[attr-defined]
@@ -126,7 +134,7 @@ def open_image(source: Path | bytes) -> Iterator[tuple[Image.Image, IO[bytes]]]:
         raise InputError(f"{name} cannot be decoded ({first_line(error)}). Copy it again or remove it.") from error
 
 
-def _identify(file: IO[bytes]) -> Image.Image:
+def _identify(file: IO[bytes], name: object) -> Image.Image:
     """Open with the format's plugin. `Image.open` adds a process-wide limit that is below a phone's 200 megapixels."""
     prefix = file.read(16)
     for plugin in _PLUGINS:
@@ -136,4 +144,6 @@ def _identify(file: IO[bytes]) -> Image.Image:
             file.seek(0)
             with suppress(SyntaxError, IndexError, TypeError, struct.error):
                 return open_format(file, "")
+    if is_heif(prefix):
+        return open_heif(file, name)
     raise UnidentifiedImageError
