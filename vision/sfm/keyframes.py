@@ -10,15 +10,14 @@ import numpy as np
 from vision.core.console import progress
 from vision.core.errors import InputError, name_some
 from vision.geometry.cameras import limit_long_side
-from vision.io.folders import natural_key, visible_entries
 from vision.io.frame_source import FramePixels
-from vision.io.images import IMAGE_SUFFIXES, Pixels, read_image
+from vision.io.images import Pixels, read_image
 from vision.io.video_source import VideoFile
+from vision.sfm.photographs import list_photographs
 
 MAX_KEYFRAMES = 100
 _LONG_SIDE = 1024
 _SHARPNESS_LONG_SIDE = 480
-_PHOTO_SUFFIXES = (*IMAGE_SUFFIXES, ".heic", ".heif")
 
 
 class Keyframe(NamedTuple):
@@ -28,14 +27,6 @@ class Keyframe(NamedTuple):
     sharpness: float
     time: float
     name: str
-
-
-def list_photographs(folder: Path) -> list[Path]:
-    """List in order the photographs in a folder, or those in its subfolder `images` if they are more."""
-    listings = [visible_entries(place) for place in (folder, folder / "images") if place.is_dir()]
-    photographs = [[file for file in files if file.suffix.lower() in _PHOTO_SUFFIXES] for files in listings]
-    longest = max(photographs, key=len)
-    return sorted(longest, key=lambda file: natural_key(file.name))
 
 
 def select_keyframes(path: Path, warnings: list[str]) -> list[Keyframe]:

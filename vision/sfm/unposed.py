@@ -17,7 +17,8 @@ from vision.io.cache import cache_folder, is_intact, locked, write_checksum
 from vision.io.folders import visible_entries
 from vision.io.images import encode_png
 from vision.io.video import VIDEO_SUFFIXES
-from vision.sfm.keyframes import list_photographs, select_keyframes
+from vision.sfm.keyframes import select_keyframes
+from vision.sfm.photographs import list_photographs
 
 logger = logging.getLogger(__name__)
 _CACHE_VERSION = 2
