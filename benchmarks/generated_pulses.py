@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+from av.video.reformatter import Colorspace
 from matplotlib import cbook
 
 from rppg.faces.canonical.homography import ANCHORS
@@ -81,6 +82,8 @@ def write_video(
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width, _ = first.shape
         stream.pix_fmt = pixel_format
+        if pixel_format.startswith("yuv"):  # PyAV converts by BT.601, and untagged HD would be read as BT.709.
+            stream.codec_context.colorspace = Colorspace.ITU601
         stream.codec_context.time_base = Fraction(1, 1000)
         for pixels, time_s in zip(chain([first], frames), times_s, strict=True):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24" if pixels.dtype == np.uint8 else "rgb48le")

@@ -21,6 +21,7 @@ class TimedFrame(NamedTuple):
     pixels: FramePixels
     time_s: float  # Since the first frame.
     keyframe: bool = False  # Coded without reference to other frames.
+    number: int | None = None  # Its position in a video file, from 0.
 
 
 class FrameSource(ABC):

@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -30,12 +30,21 @@ class VideoFile(FrameSource):
     """Yields a video's frames as a player shows them, timed by their timestamps or by `fps`. Damaged ones are skipped.
 
     With `long_side`, frames are shrunk until no side exceeds it. Decoding is then most of the work, and uses threads.
+    `wanted` is asked with each frame's number and timestamp, and the frames that it rejects are not converted.
     """
 
-    def __init__(self, path: Path, fps: float | None = None, *, long_side: int | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        fps: float | None = None,
+        *,
+        long_side: int | None = None,
+        wanted: Callable[[int, float], bool] = lambda _number, _time_s: True,
+    ) -> None:
         super().__init__(str(path), fps)
         self._path = path
         self._long_side = long_side
+        self._wanted = wanted
         self.files = [path]
         with open_video(self._path) as container:
             if container.duration and fps is None:
@@ -58,8 +67,10 @@ class VideoFile(FrameSource):
             for frame in _sort_timestamps(frames) if container.format.name == "avi" else frames:
                 if self._fps is None and frame.time is None:
                     raise InputError(f"{self.name} has frames without timestamps. Give its rate with --fps.")
-                times_s.append(len(times_s) / self._fps if self._fps else frame.time)
-                yield TimedFrame(converter.convert(frame), times_s[-1], frame.key_frame)
+                number = len(times_s)
+                times_s.append(number / self._fps if self._fps else frame.time)
+                if self._wanted(number, times_s[-1]):
+                    yield TimedFrame(converter.convert(frame), times_s[-1], frame.key_frame, number)
         steps_s = np.diff(times_s).clip(0)
         if self._fps is None and steps_s.any():
             fps = 1 / float(steps_s[steps_s > 0].clip(max=0.5).mean())  # A pause counts as half a second.
