@@ -20,7 +20,7 @@ from vision.data.captures.formats import FORMATS
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
 PROTOCOLS = ("sparse", "continuous")
 _HUB_FILE = "hf://OWNER/REPO/FILE"
-_CAPTURE = "a capture's folder or pose file"
+_CAPTURE = "a capture's folder or pose file, a video, or photographs"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,10 +30,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def build_parser() -> ArgumentParser:
     return command_parser(
         "fsm",
-        "Fast Spatial Memory: posed video in, novel views at new times out.",
+        "Fast Spatial Memory: video in, novel views at new times out.",
         "To train, run `python -m vision.fit fsm`.",
         Command("sample", "sample", "write a generated capture to try the other commands on", _sample),
         Command("inspect", "inspect", "summarise a capture and check its poses", _inspect),
+        Command("poses", "poses", "find a video's cameras, and write them for nerfstudio, gsplat or COLMAP", _poses),
         Command("reconstruct", "reconstruct", "encode a capture as a scene", _reconstruct),
         Command("render", "render", "render a video or images of a scene", _render),
         Command("export", "export", "write a scene's Gaussians as .ply, .splat or .gaussians", _export),
@@ -52,13 +53,20 @@ def _sample(command: ArgumentParser) -> None:
 
 
 def _inspect(command: ArgumentParser) -> None:
-    command.add_argument("capture", type=user_path, metavar="CAPTURE", help=f"{_CAPTURE}, or a folder of captures")
+    command.add_argument("capture", type=user_path, metavar="CAPTURE", help=f"{_CAPTURE}; or many captures")
     _add_format(command)
     command.add_argument("--json", action="store_true", help="print one JSON object")
 
 
+def _poses(command: ArgumentParser) -> None:
+    command.add_argument("video", type=user_path, metavar="VIDEO", help="a video, or a folder of photographs")
+    _add_out(command, "FOLDER", "where to write the images and their cameras")
+    _add_count(command, "--size", "long side of the images, which are never enlarged (1600)", default=1600)
+    command.add_argument("--overwrite", action="store_true", help="replace earlier output in FOLDER")
+
+
 def _reconstruct(command: ArgumentParser) -> None:
-    command.add_argument("capture", type=user_path, metavar="CAPTURE", help=f"{_CAPTURE}; or a video or photographs")
+    command.add_argument("capture", type=user_path, metavar="CAPTURE", help=_CAPTURE)
     _add_out(command, "SCENE", "the scene folder to write")
     _add_weights(command)
     _add_count(command, "--size", "long side of the source views and of camera paths (256)")
@@ -105,7 +113,7 @@ def _view(command: ArgumentParser) -> None:
 
 
 def _evaluate(command: ArgumentParser) -> None:
-    command.add_argument("captures", type=user_path, nargs="+", metavar="CAPTURE", help=f"{_CAPTURE}, or many")
+    command.add_argument("captures", type=user_path, nargs="+", metavar="CAPTURE", help=f"{_CAPTURE}; or many")
     _add_weights(command)
     _add_count(command, "--size", "long side of the images (256)", default=256)
     command.add_argument("--square", action="store_true", help="score centre crops, as the paper does")
@@ -193,7 +201,7 @@ def _add_gaussians(command: ArgumentParser) -> None:
 def _add_static_or_dynamic(command: ArgumentParser) -> None:
     choice = command.add_mutually_exclusive_group()
     for flag, dynamic in (("--static", False), ("--dynamic", True)):
-        description = f"take the scene to be {flag[2:]}, whatever its format says"
+        description = f"take the scene to be {flag[2:]}, whatever is stated or found"
         choice.add_argument(flag, dest="dynamic", action="store_const", const=dynamic, help=description)
 
 

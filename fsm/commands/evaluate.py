@@ -19,15 +19,15 @@ from fsm.scene.scene import check_gaussian_fit
 from vision.core.console import log_warnings, progress
 from vision.core.devices import choose_device
 from vision.core.errors import InputError
-from vision.data.captures.discovery import find_captures
 from vision.data.captures.motion_masks import attach_motion_masks
 from vision.data.captures.record import Capture, CaptureSource
 from vision.io.atomic import atomic_folder
 from vision.io.images import is_own_png
+from vision.sfm.unposed import find_with_footage
 
 
 def run(options: Namespace) -> None:
-    sources = list(dict.fromkeys(source for path in options.captures for source in find_captures(path, options.format)))
+    sources = _find_sources(options)
     if options.steps and not options.gaussians:
         raise InputError("--steps is the length of the fit of --gaussians. Add that, or leave it out.")
     if options.motion_masks and len(sources) > 1:
@@ -54,6 +54,12 @@ def run(options: Namespace) -> None:
     print(*table_lines(results), *notes, sep="\n")
     if options.pictures:
         print(f"Wrote {options.pictures}: each render on the left of its truth.")
+
+
+def _find_sources(options: Namespace) -> list[CaptureSource]:
+    dynamic = True if options.motion_masks else options.dynamic
+    found = (find_with_footage(path, options.format, size=options.size, dynamic=dynamic) for path in options.captures)
+    return list(dict.fromkeys(source for sources in found for source in sources))
 
 
 def _protocol(options: Namespace) -> Protocol:

@@ -10,17 +10,17 @@ from typing import Any
 
 from vision.core.console import log_warnings, progress
 from vision.core.errors import InputError, name_some
-from vision.data.captures.discovery import find_captures
 from vision.data.captures.manifest import to_manifest
 from vision.data.captures.record import Capture, CaptureSource
 from vision.sfm.pose_check import PoseCheck, check_poses
+from vision.sfm.unposed import find_with_footage
 
 logger = logging.getLogger(__name__)
 _STATUSES = {True: "consistent", False: "NOT consistent", None: "not checked"}
 
 
 def run(options: Namespace) -> None:
-    sources = find_captures(options.capture, options.format)
+    sources = find_with_footage(options.capture, options.format)
     if len(sources) > 1:
         _inspect_set(sources, options.json)
         return

@@ -129,7 +129,7 @@ def reconstruct(
         weights: A run folder or a weights file. By default, the weights that come with the package.
         size: The long side at which source views are stored and paths are rendered. Images are never enlarged.
         format: Read the capture in this format, not the detected one.
-        dynamic: Whether the scene moves. By default, what the capture's format says.
+        dynamic: Whether the scene moves. By default, what the capture's format says, or what a video shows.
         max_views: Use at most this many views, evenly spaced. Of a rig, all cameras of a time are kept or none.
         gaussians: Fit explicit Gaussians, which render fast and can be exported. The LRM decoder always gives its own.
         steps: The length of that fit.
@@ -145,11 +145,13 @@ def reconstruct(
     network = load_weights(weights).to(choose_device(device))
     if gaussians:
         check_gaussian_fit(network, weights)
-    loaded = load_or_estimate_poses(capture, format)
     if motion_masks is not None:
         if dynamic is False:
             raise InputError("Masks of what moves are of no use in a static scene. Leave out one or the other.")
-        loaded, dynamic = attach_motion_masks(loaded, motion_masks), True
+        dynamic = True
+    loaded = load_or_estimate_poses(capture, format, size=size, dynamic=dynamic)
+    if motion_masks is not None:
+        loaded = attach_motion_masks(loaded, motion_masks)
     if dynamic is not None:
         loaded = replace(loaded, dynamic=dynamic, motion_seen=dynamic)
     frames = thin_views(input_frames(loaded), max_views, dynamic=loaded.dynamic)

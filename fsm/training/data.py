@@ -15,11 +15,11 @@ from fsm.training.generated_samples import GeneratedScenes
 from fsm.training.samples import SampleMaker, ViewSampling
 from vision.core.console import log_warnings
 from vision.core.errors import InputError
-from vision.data.captures.discovery import find_captures
 from vision.data.captures.mixture import is_mixture
 from vision.data.captures.record import Capture
 from vision.data.splits import evenly_spaced, split_views
 from vision.sfm.pose_check import check_poses
+from vision.sfm.unposed import find_with_footage
 from vision.training.datamodule import DataModule
 
 
@@ -39,8 +39,8 @@ def scene_data(
 
     Args:
         network: The network that the samples are for.
-        path: One capture, which is split by view, or a folder of many or a mixture of data sets, which are split by
-            scene. Without it, scenes are generated.
+        path: One capture or video, which is split by view, or a folder of many captures or a mixture of data sets,
+            which are split by scene. Without it, scenes are generated.
         format: Read captures in this format, not the detected one.
         repeats: How often an epoch visits each scene in a folder directly under path, by that folder's name.
             Folders that are not named count once, and 0 leaves one out. In a mixture that has no weights, it goes
@@ -62,7 +62,7 @@ def scene_data(
     elif is_mixture(Path(path).expanduser()):
         splits = mixture_samples(Path(path).expanduser(), format, repeats or {}, maker, validation_samples)
     else:
-        sources = find_captures(path, format)
+        sources = find_with_footage(path, format, size=side)
         if len(sources) == 1:
             splits = _one_capture(sources[0].load(), maker, network, validation_samples)
         else:

@@ -6,8 +6,8 @@ from PIL import ExifTags, Image
 
 from tests.phone_files import chart, heic
 from vision.io.animation import write_frames
-from vision.sfm import photographs
-from vision.sfm.photographs import focal_length_px, list_photographs
+from vision.sfm.photos import listing as photographs
+from vision.sfm.photos.listing import focal_fraction, list_photographs
 
 
 def names(pattern, numbers=(1, 2, 10)):
@@ -79,17 +79,17 @@ def test_a_tree_too_large_for_a_capture_is_not_searched(tmp_path, monkeypatch):
     assert listed(tmp_path) == names("{}.jpg")
 
 
-@pytest.mark.parametrize(("equivalent_mm", "expected"), [(27, 36), (0, None), ("wide", None), (None, None)])
+@pytest.mark.parametrize(("equivalent_mm", "expected"), [(27, 0.75), (0, None), ("wide", None), (None, None)])
 def test_the_focal_length_comes_from_the_35_mm_equivalent(equivalent_mm, expected, tmp_path):
     exif = Image.Exif()
     if equivalent_mm is not None:
         exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = equivalent_mm
     Image.fromarray(np.rot90(chart())).save(tmp_path / "a.jpg", exif=exif)
     (tmp_path / "a.heic").write_bytes(heic(chart() / 255, turns=1, exif=exif.tobytes()))
-    assert focal_length_px(tmp_path / "a.jpg") == pytest.approx(expected)
-    assert focal_length_px(tmp_path / "a.heic") == pytest.approx(expected)
+    assert focal_fraction(tmp_path / "a.jpg") == pytest.approx(expected)
+    assert focal_fraction(tmp_path / "a.heic") == pytest.approx(expected)
 
 
 def test_a_damaged_photograph_has_no_focal_length(tmp_path):
     (tmp_path / "a.jpg").write_bytes(b"junk")
-    assert focal_length_px(tmp_path / "a.jpg") is None
+    assert focal_fraction(tmp_path / "a.jpg") is None

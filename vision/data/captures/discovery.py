@@ -68,8 +68,7 @@ def find_captures(path: str | os.PathLike[str], format: str | None = None) -> li
             f"{path} holds no capture {wanted}. Looked for an FSM manifest, transforms.json, a COLMAP model, "
             "poses_bounds.npy, Nerfies' dataset.json with camera/, Panoptic's train_meta.json with ims/, RealEstate10K "
             "text files, pixelSplat shards, and the layouts of PointOdyssey, Spring, Dynamic Replica, MultiCamVideo "
-            "and Stereo4D. For a video or photographs alone, "
-            "`python -m fsm reconstruct` finds the poses."
+            "and Stereo4D. For a video or photographs alone, `python -m fsm poses` finds the poses."
         )
     return list(dict.fromkeys(sources))
 
@@ -86,11 +85,15 @@ def find_in_set(data_set: DataSet, mixture: Path, format: str | None = None) -> 
 
 def load_capture(path: str | os.PathLike[str], format: str | None = None) -> Capture:
     """Read the cameras of the one capture at `path`."""
-    sources = find_captures(path, format)
+    return only_capture(find_captures(path, format), path).load()
+
+
+def only_capture(sources: list[CaptureSource], path: str | os.PathLike[str]) -> CaptureSource:
+    """Return the capture that was found at `path`, and refuse several."""
     if len(sources) > 1:
         names = name_some([source.path for source in sources], 3)
         raise InputError(f"{path} holds {len(sources)} captures. Name one of them: {names}.")
-    return sources[0].load()
+    return sources[0]
 
 
 def _visit(path: Path, format: str | None, root: Path) -> tuple[list[CaptureSource], list[Path]]:

@@ -43,21 +43,21 @@ def list_photographs(folder: Path) -> list[Path]:
     return sorted(photographs, key=lambda file: [natural_key(part) for part in file.relative_to(folder).parts])
 
 
-def focal_length_px(path: Path) -> float | None:
-    """Return a photograph's focal length in pixels, from the 35 mm equivalent in its EXIF data, or None.
+def focal_fraction(path: Path) -> float | None:
+    """Return a photograph's focal length over its long side, from the 35 mm equivalent in its EXIF data, or None.
 
     The equivalent refers to the diagonal, so it holds for a turned or scaled image, but not for a cropped one.
     """
     try:
         with open_image(path) as (image, _):
             settings = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)  # PNG's own method decodes the pixels.
-            diagonal_px = math.hypot(*image.size)
+            diagonal = math.hypot(*image.size) / max(image.size)
     except InputError:
         return None
     equivalent_mm = settings.get(ExifTags.Base.FocalLengthIn35mmFilm)
     if not isinstance(equivalent_mm, int) or equivalent_mm <= 0:
         return None
-    return equivalent_mm * diagonal_px / _FULL_FRAME_DIAGONAL_MM
+    return equivalent_mm * diagonal / _FULL_FRAME_DIAGONAL_MM
 
 
 class _TooLargeError(Exception):
