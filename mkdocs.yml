@@ -67,6 +67,7 @@ nav:
           - methods/guided-decoder.md
           - methods/two-layers.md
           - methods/gaussians.md
+          - methods/cameras.md
       - Heart rate:
           - methods/canonicalphys.md
           - methods/heart-rate.md
