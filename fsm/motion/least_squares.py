@@ -39,4 +39,8 @@ def gauss_newton_step(terms: list[Terms], size: int) -> Floats:
     jacobian = scipy.sparse.vstack(blocks)
     weighted = jacobian.T @ scipy.sparse.diags_array(np.concatenate([term.weights for term in terms]))
     gradient = weighted @ np.concatenate([term.residuals for term in terms])
-    return np.asarray(scipy.sparse.linalg.spsolve((weighted @ jacobian).tocsc(), -gradient, permc_spec="MMD_AT_PLUS_A"))
+    # The matrix is positive definite. Pivoting would spoil the ordering, and take 70 times as long on a video.
+    factors = scipy.sparse.linalg.splu(
+        (weighted @ jacobian).tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+    )
+    return np.asarray(factors.solve(-gradient))
