@@ -14,7 +14,21 @@ from vision.core.limits import VIDEO_FRAMES, VIDEO_PIXELS
 from vision.io.images import ImageHeader, Pixels
 from vision.io.video_frames import FrameConverter, Orientation
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".mts", ".mpg", ".mpeg", ".wmv", ".3gp")
+VIDEO_SUFFIXES = (
+    ".mp4",
+    ".mov",
+    ".mkv",
+    ".avi",
+    ".webm",
+    ".m4v",
+    ".mts",
+    ".m2ts",
+    ".ts",
+    ".mpg",
+    ".mpeg",
+    ".wmv",
+    ".3gp",
+)
 _SEEK_BEYOND_FRAMES = 48
 _UNKNOWN_FRAMES = 2**30  # What FFmpeg declares in an AVI that it writes to a pipe.
 

@@ -1,6 +1,7 @@
 """Writing found cameras for other tools: the images, a COLMAP model, and nerfstudio's transforms.json."""
 
 import json
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,6 @@ from scipy.spatial.transform import Rotation
 
 from vision.core.console import progress
 from vision.io.atomic import atomic_folder
-from vision.io.folders import visible_entries
 from vision.io.images import Pixels, encode_png, is_own_png
 from vision.sfm.footage import read_again, shot_names
 from vision.sfm.solution import Solution
@@ -24,6 +24,7 @@ _SIMPLE_RADIAL = 2  # COLMAP's number for the camera model
 _TRANSFORMS = "transforms.json"
 _POINTS = "sparse_pc.ply"
 _SIGNATURE = {"written_by": "trifocal"}
+_SIGNED = json.dumps(_SIGNATURE)[1:-1]
 _MODEL_ENTRIES = {"0", "0/cameras.bin", "0/images.bin", "0/points3D.bin"}
 _OWN_NAMES = r"images(_[248])?|sparse|sparse_pc\.ply|transforms\.json"
 
@@ -115,7 +116,14 @@ def _write_ply(path: Path, points: NDArray[np.float64], colours: NDArray[np.uint
     properties = [
         f"property {kind}" for kind in ("float x", "float y", "float z", "uchar red", "uchar green", "uchar blue")
     ]
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}", *properties, "end_header\n"]
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"element vertex {len(points)}",
+        f"comment {_SIGNED}",
+        *properties,
+        "end_header\n",
+    ]
     path.write_bytes("\n".join(header).encode() + vertices.tobytes())
 
 
@@ -134,10 +142,11 @@ def _transforms(
 
 
 def _is_own(entry: Path) -> bool:
-    transforms = entry.with_name(_TRANSFORMS)
-    signature = json.dumps(_SIGNATURE)[1:-1].encode()
-    if not transforms.is_file() or signature not in transforms.read_bytes():
-        return False
-    if entry.name == "sparse":
-        return {file.relative_to(entry).as_posix() for file in entry.rglob("[!.]*")} <= _MODEL_ENTRIES
-    return not entry.is_dir() or all(map(is_own_png, visible_entries(entry)))
+    if entry.is_file():
+        return _SIGNED.encode() in entry.read_bytes()
+    inside = [file for file in entry.rglob("*") if file.name != ".DS_Store"]
+    if entry.name != "sparse":
+        return all(re.fullmatch(r"frame_\d+\.png", file.name) and is_own_png(file) for file in inside)
+    transforms = entry.with_name(_TRANSFORMS)  # COLMAP's files have no room for a signature.
+    is_model = {file.relative_to(entry).as_posix() for file in inside} <= _MODEL_ENTRIES
+    return is_model and transforms.is_file() and _is_own(transforms)

@@ -61,7 +61,9 @@ def test_poses_writes_both_formats_with_the_same_cameras(run, still, tmp_path):
     assert len(vertices) == 15 * points > 1500
 
 
-@pytest.mark.parametrize("own_file", ["images/mine.txt", "sparse/notes.txt", "sparse/1/cameras.bin"])
+@pytest.mark.parametrize(
+    "own_file", ["images/mine.txt", "sparse/notes.txt", "sparse/1/cameras.bin", "images/.notes", "sparse_pc.ply"]
+)
 def test_poses_replaces_only_its_own_output(run, moving, tmp_path, own_file):
     arguments = "poses", moving, "--out", tmp_path, "--size", 32
     assert "stays in one place" in run(main, *arguments).err

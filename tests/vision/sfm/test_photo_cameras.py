@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from benchmarks.generated_videos import turn_errors_deg
 from tests import captures
 from tests.conftest import ROOT
+from tests.vision.sfm.conftest import poster_views
 from vision.core.errors import InputError
 from vision.io.animation import write_frames
 from vision.sfm.photos import cameras
@@ -33,6 +34,13 @@ def test_many_photographs_in_no_order_find_their_neighbours(tmp_path, monkeypatc
     assert len(solution.numbers) == 24
     assert solution.warnings == ("Of the 26 photographs, the sharpest of each of 24 segments is used.",)
     assert turn_errors_deg(solution.world_from_camera, truth.poses[order[solution.numbers]]).max() < 1.5
+
+
+@pytest.mark.slow
+def test_photographs_of_a_flat_scene_are_placed(tmp_path):
+    frames, poses = poster_views(6)
+    write_frames(frames, tmp_path / "poster")
+    assert turn_errors_deg(find_photo_cameras(tmp_path / "poster").world_from_camera, poses).max() < 2
 
 
 @pytest.mark.slow

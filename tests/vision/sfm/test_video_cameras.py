@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.generated_videos import position_errors, turn_errors_deg
-from tests.vision.sfm.conftest import frames_of
+from tests.vision.sfm.conftest import frames_of, poster_views
 from vision.core.errors import InputError
 from vision.io.animation import write_frames
 from vision.sfm.footage import read_again
@@ -52,15 +52,7 @@ def test_each_kind_of_video_gets_its_model(film, hold, seed, moving, reach):
 
 
 def test_a_flat_scene_is_solved(tmp_path):
-    noise = np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8)
-    poster = cv2.resize(noise, (960, 720), interpolation=cv2.INTER_CUBIC)
-    calibration = np.array([[330, 0, 191.5], [0, 330, 107.5], [0, 0, 1]])
-    poses = np.tile(np.eye(4), (24, 1, 1))
-    frames = []
-    for pose, angle in zip(poses, np.linspace(-0.2, 0.2, 24), strict=True):
-        pose[:3, :3] = cv2.Rodrigues(np.array([0.2, angle, 0]))[0]
-        pose[:3, 3] = [480, 360, 0] - 450 * pose[:3, 2]
-        frames.append(cv2.warpPerspective(poster, calibration @ np.linalg.inv(pose)[:3, [0, 1, 3]], (384, 216)))
+    frames, poses = poster_views(24)
     solution = solved(frames, tmp_path)
     assert solution.travels
     assert not solution.moves
@@ -73,6 +65,11 @@ def test_a_cut_gives_the_longest_part_and_says_so(film, tmp_path):
     assert solution.numbers.tolist() == list(range(12, 36))
     assert worst_turn_deg(solution, video, first_number=12) < 0.5
     assert "from 0.4 to 1.2 s of 1.2" in solution.warnings[0]
+
+
+def test_a_long_title_does_not_win_over_the_footage(film, tmp_path):
+    title = frames_of(film("turning", 121))[0]
+    assert solved(frames_of(film("travelling", 117)) + [title] * 90, tmp_path).numbers.tolist() == list(range(24))
 
 
 def test_a_few_black_frames_are_bridged(film, tmp_path):
@@ -117,9 +114,10 @@ def test_keyframes_are_the_sharpest_of_their_segments(film, tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("levels", "count", "cause"),
     [
-        (2, 40, "too dark, blurred or plain.*more light"),
+        (2, 40, "too dark.*more light"),
+        (30, 40, "too dark"),
         (256, 40, "changes too fast.*move slowly"),
-        (256, 2, "2 frames"),
+        (256, 2, "lasts only 0.03 s"),
     ],
 )
 def test_a_video_that_cannot_be_solved_is_refused_with_advice(tmp_path, levels, count, cause):

@@ -25,6 +25,10 @@ _MIN_PARALLAX_DEG = 1.5  # The median angle between the rays to a point, below w
 _WORKER = Path(__file__).with_name("colmap_worker.py")
 
 
+class WorkerError(InputError):
+    """pycolmap died, which says nothing about the images."""
+
+
 def find_photo_cameras(folder: Path) -> Solution:
     """Place a folder's photographs, or of more than `MAX_IMAGES` the sharpest of each of so many segments."""
     total = len(list_photographs(folder))
@@ -42,9 +46,9 @@ def match_and_place(footage: Path, total: int, limit: int, warnings: list[str]) 
                 f"{footage} has {len(times)} images. Finding poses takes {MIN_IMAGES}, and better 20 or more."
             )
         found = _run_worker(Path(scratch), footage)
-    is_planar = found.pop("planar") > 0.5
-    if found.pop("parallax_deg") < _MIN_PARALLAX_DEG if found else is_planar:
-        cause = f"{footage} has too little parallax: the camera stands still, only turns, or sees one flat surface."
+    mostly_turns = found.pop("turning") > 0.5
+    if found.pop("parallax_deg") < _MIN_PARALLAX_DEG if found else mostly_turns:
+        cause = f"{footage} has too little parallax: the camera stands still or only turns."
         raise InputError(f"{cause} Walk around the subject or sideways past it, or give a video.")
     placed = found["numbers"].tolist() if found else []
     if len(placed) < max(MIN_IMAGES, len(times) / 3):
@@ -100,7 +104,7 @@ def _run_worker(folder: Path, footage: Path) -> dict[str, Any]:
         last_words = log.read_text(errors="replace").strip().rpartition("\n")[2].rstrip(".") or "no message"
         ending = f"was ended by signal {-status}" if status < 0 else f"failed with status {status}"
         advice = "If memory ran out, close other programs or use fewer images. Else reinstall pycolmap."
-        raise InputError(f"pycolmap {ending} on {footage}: {last_words}. {advice}")
+        raise WorkerError(f"pycolmap {ending} on {footage}: {last_words}. {advice}")
     with np.load(folder / "result.npz") as result:
         return dict(result)
 

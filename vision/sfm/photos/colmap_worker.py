@@ -24,7 +24,8 @@ _PAIRS_PER_STEP = 100
 _NEIGHBOURS = 8
 _MAX_EXHAUSTIVE = 20
 _VOTERS = 20_000  # Of all images together
-_MAX_PLANAR = 0.9  # From a camera that only turns, the mapper can make up a model with any angles.
+_MAX_STRETCH = 1.03
+_MAX_TURNING = 0.9  # From a camera that only turns, the mapper can make up a model with any angles.
 
 
 def main(folder: Path) -> None:
@@ -35,9 +36,9 @@ def main(folder: Path) -> None:
     for lens in lenses:
         _extract(database, lens, len(names))
     _match(database, names)
-    planar = _planar_fraction(database)
-    model = None if planar > _MAX_PLANAR else _largest_model(database, len(names))
-    np.savez(folder / "result.npz", planar=planar, **(_arrays(model) if model else {}))
+    turning = _turning_fraction(database)
+    model = None if turning > _MAX_TURNING else _largest_model(database, len(names))
+    np.savez(folder / "result.npz", turning=turning, **(_arrays(model) if model else {}))
 
 
 def _report(stage: str, steps: int, total: int) -> None:
@@ -113,13 +114,31 @@ def _coarsest(database: pycolmap.Database, image_id: int, limit: int) -> NDArray
     return descriptors[np.argsort(-np.square(shapes).sum(axis=1))[:limit]]
 
 
-def _planar_fraction(database: Path) -> float:
-    """Of the pairs of images that match, return the fraction that a homography explains."""
+def _turning_fraction(database: Path) -> float:
+    """Of the pairs of images that match, return the fraction that differ by a mere turn."""
     with pycolmap.Database.open(database) as opened:
-        kinds = [geometry.config for geometry in opened.read_two_view_geometries()[1] if len(geometry.inlier_matches)]
+        cameras = {image.image_id: opened.read_camera(image.camera_id) for image in opened.read_all_images()}
+        pairs = [pair for pair in zip(*opened.read_two_view_geometries(), strict=True) if len(pair[1].inlier_matches)]
     known = pycolmap.TwoViewGeometryConfiguration
     planar = {int(kind) for kind in (known.PLANAR, known.PANORAMIC, known.PLANAR_OR_PANORAMIC, known.WATERMARK)}
-    return sum(int(kind) in planar for kind in kinds) / max(1, len(kinds))
+    turns = [
+        int(geometry.config) in planar and _is_turn(geometry.H, *map(cameras.get, pycolmap.pair_id_to_image_pair(pair)))
+        for pair, geometry in pairs
+    ]
+    return sum(turns) / max(1, len(turns))
+
+
+def _is_turn(homography: Any, *cameras: Any) -> bool:
+    """Tell whether a homography is a rotation for some focal length. That of a flat scene from two places is not."""
+
+    def calibration(camera: Any, focal: float) -> NDArray[np.float64]:
+        focal_px = focal * max(camera.width, camera.height)
+        return np.array([[focal_px, 0, camera.width / 2], [0, focal_px, camera.height / 2], [0, 0, 1]])
+
+    first, second = cameras
+    focals = np.geomspace(0.3, 6, 200)
+    turns = [np.linalg.solve(calibration(second, focal), homography @ calibration(first, focal)) for focal in focals]
+    return bool(np.linalg.cond(turns).min() < _MAX_STRETCH)
 
 
 def _largest_model(database: Path, total: int) -> pycolmap.Reconstruction | None:

@@ -9,11 +9,11 @@ import numpy as np
 from vision.core.console import progress
 from vision.core.errors import InputError
 from vision.sfm.footage import read_shots
-from vision.sfm.photos.cameras import match_and_place
+from vision.sfm.photos.cameras import WorkerError, match_and_place
 from vision.sfm.solution import MIN_IMAGES, Solution
 from vision.sfm.video.keyframes import USUAL_COUNT, choose_keyframes
 from vision.sfm.video.model import Model
-from vision.sfm.video.motion import MIN_MOVING_SHARE, moving_share
+from vision.sfm.video.motion import something_moves
 from vision.sfm.video.parts import Part, TrackedFrame, TrackedVideo, track_video
 from vision.sfm.video.solve import solve
 from vision.sfm.video.tracks import Tracks
@@ -22,6 +22,7 @@ _LONG_SIDE = 640
 _MAX_TRIES = 4
 _MIN_PART_S = 1  # A part must last so long,
 _MIN_PART_SHARE = 1 / 3  # or be so much of the video.
+_MIN_LIVE_S = 0.5  # So long a part that changes is preferred to any that is frozen.
 _WHOLE = 0.95
 _MAX_DISTANCE = 50  # Relative to the typical one. Farther points are as good as at infinity.
 _MAX_POINT_ERROR_PX = 1.5
@@ -41,18 +42,18 @@ def find_video_cameras(path: Path) -> Solution:
     warnings: list[str] = []
     video = track_video(progress(read_shots(path, _LONG_SIDE, warnings), "Tracking"))
     if video.frame_count < MIN_IMAGES:
-        raise InputError(
-            f"{path} has {video.frame_count} frames. Finding poses takes {MIN_IMAGES}, and better 20 or more."
-        )
-    solved = _solve_longest(video.parts)
-    is_usable = solved and solved.duration_s >= min(_MIN_PART_S, _MIN_PART_SHARE * video.duration_s)
+        raise InputError(f"{path} lasts only {video.duration_s:.2f} s. Film a few seconds.")
+    live_parts = [part for part in video.parts if part.duration_s >= _MIN_LIVE_S and not part.is_frozen]
+    solved = _solve_longest(live_parts or video.parts)
+    live_s = video.duration_s - sum(part.duration_s for part in video.parts if live_parts and part.is_frozen)
+    is_usable = solved and solved.duration_s >= min(_MIN_PART_S, _MIN_PART_SHARE * live_s)
     tracked = _to_solution(solved) if solved and is_usable else None
     solution = (_match_instead(path, video, tracked) if video.is_jumpy else None) or tracked or _refuse(path, video)
     start_s, end_s = solution.times[[0, -1]]
     if end_s - start_s < _WHOLE * video.duration_s:
         warnings.append(
             f"{path} has a cut, or a stretch in which the scene is lost. Its longest part is used, from {start_s:.1f} "
-            f"to {end_s:.1f} s of {video.duration_s:.1f}."
+            f"to {end_s:.1f} s of {video.duration_s:.1f}. Trim it to choose another."
         )
     return replace(solution, warnings=tuple(dict.fromkeys([*warnings, *solution.warnings])))
 
@@ -81,14 +82,16 @@ def _match_instead(path: Path, video: TrackedVideo, tracked: Solution | None) ->
     """Treat the frames as photographs. Return None if that places less of the video than tracking did."""
     try:
         matched = match_and_place(path, video.frame_count, USUAL_COUNT, [])
+    except WorkerError:
+        raise
     except InputError:
         return None
     return None if tracked and np.ptp(matched.times) < _WHOLE * np.ptp(tracked.times) else matched
 
 
 def _refuse(path: Path, video: TrackedVideo) -> NoReturn:
-    if video.is_plain:
-        cause = "most of its frames are too dark, blurred or plain to have features"
+    if video.is_plain or video.is_dark:
+        cause = "most of its frames are too dark, blurred, plain or small to have features"
         advice = "Film in more light, with something textured in view"
     else:
         cause = "no stretch of it shows one scene that stands still: the view changes too fast, or all of it moves"
@@ -127,5 +130,5 @@ def _to_solution(solved: _Solved) -> Solution:
             [firsts.repeat(counts) + steps - views.start, np.arange(len(tracks)).repeat(counts)], axis=1
         ),
         observed=model.tracks.points_px[offsets.repeat(counts) + steps] / long_side,
-        moves=moving_share(model, times_s) > MIN_MOVING_SHARE,
+        moves=something_moves(model, times_s),
     )

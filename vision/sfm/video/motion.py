@@ -6,7 +6,8 @@ from scipy.spatial import KDTree
 from vision.sfm.video.model import Model
 from vision.sfm.video.tracks import Floats
 
-MIN_MOVING_SHARE = 0.005
+_MIN_SHARE = 0.003
+_MIN_SHARE_IN_TRAVEL = 0.01  # Outlines and highlights shift as the camera travels.
 _INTERVAL_S = 0.25  # Views are compared so far apart,
 _MAX_WAY = 0.06  # unless the image moves by more of its long side.
 _MIN_TRACKS = 20
@@ -19,7 +20,12 @@ _MIN_MOVING_NEIGHBOURS = 3
 _OVERLAY_PX = 0.5
 
 
-def moving_share(model: Model, times_s: Floats) -> float:
+def something_moves(model: Model, times_s: Floats) -> bool:
+    """Tell whether enough tracks move for the scene to be dynamic."""
+    return _moving_share(model, times_s) > (_MIN_SHARE_IN_TRAVEL if model.typical.any() else _MIN_SHARE)
+
+
+def _moving_share(model: Model, times_s: Floats) -> float:
     """Return the mean share of tracks that, together with their neighbours, leave the places where they should be."""
     shares = [_share(model, view, _partner(model, view, times_s)) for view in model.views[:-1]]
     return float(np.mean([share for share in shares if share is not None] or [0]))

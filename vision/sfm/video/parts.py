@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vision.sfm.footage import Shot, sharpness
 from vision.sfm.video.tracker import Tracker
@@ -15,6 +16,9 @@ _PATIENCE = 10  # After so many lost frames in a row,
 _FRAMES_PER_TRY = 10  # only a pair of frames in so many is tried.
 _JUMP_SURVIVAL = 0.65  # A video is jumpy if so few tracks outlast a typical frame,
 _JUMP_LENGTH = 0.025  # and they move by so much of the image's long side.
+_FROZEN_SURVIVAL = 0.98
+_FROZEN_PX = 4  # Compression makes a few tracks wander.
+_DARK_LEVEL = 30  # Of 255
 
 
 class TrackedFrame(NamedTuple):
@@ -37,6 +41,12 @@ class Part:
     def duration_s(self) -> float:
         return self.frames[-1].time_s - self.frames[0].time_s
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it shows one unchanging picture, as a title does."""
+        shifts_px = _shifts_px(self.frames[0], self.frames[-1])
+        return len(shifts_px) > _FROZEN_SURVIVAL * len(self.frames[0].sightings.ids) and shifts_px.max() < _FROZEN_PX
+
 
 @dataclass
 class TrackedVideo:
@@ -46,12 +56,18 @@ class TrackedVideo:
     frame_count: int = 0
     duration_s: float = 0
     textured: list[bool] = field(default_factory=list)  # For each frame that was tried
+    levels: list[float] = field(default_factory=list)  # The mean brightness of each frame in which the tracks were lost
     jumps: list[bool] = field(default_factory=list)  # For each textured frame
 
     @property
     def is_plain(self) -> bool:
         """Whether most frames have too few corners to track."""
         return bool(np.mean(self.textured) < 0.5)
+
+    @property
+    def is_dark(self) -> bool:
+        """Whether it is too dark to track. Its noise then passes for corners."""
+        return bool(np.median(self.levels) < _DARK_LEVEL)
 
     @property
     def is_jumpy(self) -> bool:
@@ -73,10 +89,10 @@ class _Follower:
         return sightings is not None
 
     def has_jumped(self) -> bool:
-        earlier, later = (frame.sightings for frame in self.part.frames[-2:])
-        _, before, after = np.intersect1d(earlier.ids, later.ids, assume_unique=True, return_indices=True)
-        length_px = np.median(np.linalg.norm(later.points_px[after] - earlier.points_px[before], axis=1))
-        return len(before) < _JUMP_SURVIVAL * len(earlier.ids) and length_px > _JUMP_LENGTH * max(self.part.size_hw)
+        earlier, later = self.part.frames[-2:]
+        shifts_px = _shifts_px(earlier, later)
+        is_far = bool(np.median(shifts_px) > _JUMP_LENGTH * max(self.part.size_hw))
+        return is_far and len(shifts_px) < _JUMP_SURVIVAL * len(earlier.sightings.ids)
 
 
 def track_video(shots: Iterable[Shot]) -> TrackedVideo:
@@ -99,6 +115,7 @@ def track_video(shots: Iterable[Shot]) -> TrackedVideo:
             video.jumps.append(successor.has_jumped())
             lost_frames = 0
             continue
+        video.levels.append(float(shot.pixels.mean()))
         newcomer = _Follower(shot)
         video.textured.append(newcomer.follow(shot))
         if video.textured[-1]:
@@ -106,3 +123,10 @@ def track_video(shots: Iterable[Shot]) -> TrackedVideo:
             followers = [*followers[:1], newcomer]
             video.parts.append(newcomer.part)
     return video
+
+
+def _shifts_px(earlier: TrackedFrame, later: TrackedFrame) -> NDArray[np.float32]:
+    """Return how far each feature that both frames have has moved."""
+    first, second = earlier.sightings, later.sightings
+    _, before, after = np.intersect1d(first.ids, second.ids, assume_unique=True, return_indices=True)
+    return np.asarray(np.linalg.norm(second.points_px[after] - first.points_px[before], axis=1))
