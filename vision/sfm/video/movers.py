@@ -1,12 +1,10 @@
 """Telling the tracks on moving subjects from those that stand still."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from vision.sfm.video.model import Model
 from vision.sfm.video.tracks import Floats, Indices
 
-_NEIGHBOURS = 8
 _MIN_NOISE_PX = 0.25
 _MAX_NOISE_PX = 1.0
 
@@ -34,14 +32,11 @@ def reweigh(model: Model, views: range) -> None:
     scale_px = 2.5 * noise_px(model, tracks[lengths >= np.median(lengths)])
     fits = 1 / (1 + np.square(model.errors_px[tracks] / scale_px)) ** 2
     misfit = np.square(model.errors_px[tracks]) / (np.square(model.errors_px[tracks]) + scale_px**2)
-    votes = np.zeros((2, len(tracks)))
+    evidence = (lengths - 1).clip(0, 6)
+    ballots = np.stack([evidence * misfit, evidence])
+    votes = np.zeros_like(ballots)
     for view in views:
         seen = np.searchsorted(tracks, model.tracks.throughout(view, view))
-        points_px = model.tracks.at(tracks[seen], view)
-        if len(seen) > _NEIGHBOURS:
-            neighbours = seen[KDTree(points_px).query(points_px, _NEIGHBOURS + 1)[1][:, 1:]]
-            evidence = (lengths[neighbours] - 1).clip(0, 6)
-            votes[0, seen] += (evidence * misfit[neighbours]).sum(axis=1)
-            votes[1, seen] += evidence.sum(axis=1)
+        votes[:, seen] += ballots[:, seen[model.tracks.neighbours(view)]].sum(axis=2)
     moving_around = votes[0] / (votes[1] + 1)
     model.weights[tracks] = fits * np.interp(moving_around, [0.3, 0.7], [1, 0.02])

@@ -46,9 +46,9 @@ def best_stretch(tracks: Tracks) -> Stretch | None:
     return max(stretches, key=promise, default=None)
 
 
-def seed_model(tracks: Tracks, stretch: Stretch, focal_px: float) -> Model:
-    """Return the best model of a stretch with a given focal length."""
-    first = Model.start(tracks, stretch.views[0], 1, focal_px)
+def seed_model(tracks: Tracks, stretch: Stretch, focal: float) -> Model:
+    """Return the best model of a stretch, with a focal length that is given as a fraction of the long side."""
+    first = Model.start(tracks, stretch.views[0], 1, focal * max(tracks.size_hw))
     models = []
     directions: list[Floats] = []
     for rotation, centre in _relative_poses(first, stretch):

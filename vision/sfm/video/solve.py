@@ -2,7 +2,6 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -14,16 +13,17 @@ from vision.sfm.video.movers import periphery
 from vision.sfm.video.seeds import Stretch, best_stretch, seed_model, support
 from vision.sfm.video.tracks import Floats, Tracks
 
-_CLEAR_PARALLAX_PX = 2.5
 _MAX_FIXED_SHIFT_PX = 0.4
+_MAX_FIXED_ERROR_PX = 0.15
 _NOISE_FLOOR_PX = 0.05
-_TRIAL_FOCALS = (0.5, USUAL_FOCAL, 2)
+_TRIAL_FOCALS = (0.5, 2)  # As fractions of the long side
 _TRIAL_MARGIN = 12
 _TRIAL_SCALE_PX = 0.3
 _OTHER_FOCAL = 0.25
 _RIVAL_SCORE = 0.85
 _TRAVEL_GAIN = 1.2  # Depths and shifts absorb some noise, so a camera that travels must fit better by this factor,
 _TRAVEL_SUPPORT = 0.2  # or explain so much more of the image, as it does the near ground of a landscape.
+_CLEAR_GAIN = 2  # With this on the first views, the turning model is not finished.
 
 
 def solve(tracks: Tracks) -> Model | None:
@@ -31,31 +31,24 @@ def solve(tracks: Tracks) -> Model | None:
     stretch = best_stretch(tracks)
     if stretch is None:
         return None
-    if _clearly_travels(tracks, stretch):
-        return _travelling(tracks, stretch)
-    turning = _completed(Model.start(tracks, stretch.views[0], inverse_distance=0))
-    if len(turning.views) == tracks.view_count and _turn_px(turning) < _MAX_FIXED_SHIFT_PX:
-        fixed = _held_still(turning.copy())
-        if _typical_errors_px(fixed, fixed.views)[0] < _MAX_FIXED_SHIFT_PX / 2:
-            return fixed
-    travelling = _travelling(tracks, stretch)
-    return travelling if _is_clearly_better(travelling, turning) else turning
+    turning = _tried(Model.start(tracks, stretch.views[0], inverse_distance=0), stretch)
+    if _is_fixed(turning):
+        turning = _completed(turning)
+        if len(turning.views) == tracks.view_count and _is_fixed(turning):
+            return _held_still(turning)
+    # A wrong focal length can settle with the depths reversed. The kernels release the interpreter's lock.
+    with ThreadPoolExecutor() as pool:
+        trials = list(pool.map(lambda focal: _tried(seed_model(tracks, stretch, focal), stretch), _TRIAL_FOCALS))
+    best, other = sorted(trials, key=_score, reverse=True)
+    clearly_travels = _gain(best, turning) > _CLEAR_GAIN
+    travelling = max(map(_completed, [best, other] if _is_rival(other, best) else [best]), key=_score)
+    return travelling if clearly_travels or _is_better(travelling, _completed(turning)) else turning
 
 
-def _travelling(tracks: Tracks, stretch: Stretch) -> Model:
-    """Start from several focal lengths, since a wrong one can settle with the depths reversed, and finish the best."""
-    with ThreadPoolExecutor() as pool:  # The kernels release the interpreter's lock.
-        models = list(pool.map(partial(_trial, tracks, stretch), _TRIAL_FOCALS))
-    best, *others = sorted(models, key=_score, reverse=True)
-    rivals = [model for model in others if _is_rival(model, best)]
-    return max(map(_completed, [best, *rivals[:1]]), key=_score)
-
-
-def _trial(tracks: Tracks, stretch: Stretch, focal: float) -> Model:
-    """Solve the views in and around a stretch."""
-    model = seed_model(tracks, stretch, focal * max(tracks.size_hw))
+def _tried(model: Model, stretch: Stretch) -> Model:
+    """Grow a model over the views in and around a stretch."""
     start = max(stretch.views.start - _TRIAL_MARGIN, 0)
-    grow(model, limit=range(start, min(stretch.views.stop + _TRIAL_MARGIN, tracks.view_count)))
+    grow(model, limit=range(start, min(stretch.views.stop + _TRIAL_MARGIN, len(model.poses))))
     refine(model, rounds=1)
     return model
 
@@ -75,20 +68,11 @@ def _completed(model: Model) -> Model:
     return model
 
 
-def _clearly_travels(tracks: Tracks, stretch: Stretch) -> bool:
-    """Tell whether a mere turn leaves even the best quarter of the tracks unexplained, which saves solving for one."""
-    if stretch.parallax_px < _CLEAR_PARALLAX_PX:
-        return False
-    model = Model.start(tracks, stretch.views[0], inverse_distance=0)
-    grow(model, limit=stretch.views)
-    refine(model, rounds=1)
-    return bool(_typical_errors_px(model, model.views)[0] > _CLEAR_PARALLAX_PX)
-
-
-def _turn_px(model: Model) -> float:
-    """Return by how much the model's largest turn moves the image."""
-    rotations = Rotation.from_matrix(model.poses[model.views.start : model.views.stop, :, :3])
-    return float((rotations.mean().inv() * rotations).magnitude().max() * model.lens[0])
+def _is_fixed(turning: Model) -> bool:
+    """Tell whether a model hardly turns, and yet explains the background."""
+    rotations = Rotation.from_matrix(turning.poses[turning.views.start : turning.views.stop, :, :3])
+    turn_px = (rotations.mean().inv() * rotations).magnitude().max() * turning.lens[0]
+    return bool(turn_px < _MAX_FIXED_SHIFT_PX and _typical_errors_px(turning, turning.views)[0] < _MAX_FIXED_ERROR_PX)
 
 
 def _held_still(model: Model) -> Model:
@@ -99,21 +83,24 @@ def _held_still(model: Model) -> Model:
     return model
 
 
-def _is_clearly_better(travelling: Model, turning: Model) -> bool:
-    if len(travelling.views) != len(turning.views):
-        return len(travelling.views) > len(turning.views)
-    views = range(max(travelling.views.start, turning.views.start), min(travelling.views.stop, turning.views.stop))
-    if len(views) < 2:
-        return True
-    gains = _typical_errors_px(turning, views) / _typical_errors_px(travelling, views)
-    return bool(gains.mean() > _TRAVEL_GAIN) or support(travelling, views) - support(turning, views) > _TRAVEL_SUPPORT
+def _is_better(travelling: Model, turning: Model) -> bool:
+    if travelling.views != turning.views:
+        return len(travelling.views) >= len(turning.views)
+    more_support = support(travelling, turning.views) - support(turning, turning.views)
+    return _gain(travelling, turning) > _TRAVEL_GAIN or more_support > _TRAVEL_SUPPORT
+
+
+def _gain(travelling: Model, turning: Model) -> float:
+    """Return by what factor travel lowers the typical error."""
+    errors_px = _typical_errors_px(turning, turning.views), _typical_errors_px(travelling, travelling.views)
+    return float(np.mean(errors_px[0] / errors_px[1]))
 
 
 def _typical_errors_px(model: Model, views: range) -> Floats:
     """Return the lower quartile and the median of the longer tracks' errors. Those at the image's edges count most."""
     tracks = model.tracks.within(views, at_least=2)
     if not len(tracks):
-        return np.full(2, np.inf)
+        return np.full(2, float(max(model.tracks.size_hw)))
     firsts, counts, _ = model.spans(tracks, views).T
     is_long = counts >= np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
     weights = is_long * periphery(model, tracks, firsts + counts // 2)

@@ -1,14 +1,17 @@
 """Feature tracks: where each point is seen in a run of consecutive views."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 MIN_VIEWS = 2
+NEIGHBOURS = 8
 MAX_VIEWS = 120  # Longer tracks are cut in pieces, which keeps the time of bundle adjustment linear in the views.
 
 
@@ -20,7 +23,8 @@ class Sightings(NamedTuple):
     cornerness: NDArray[np.float32]  # The smaller eigenvalue of the structure tensor, where each was first seen
 
 
-class Tracks(NamedTuple):
+@dataclass(frozen=True)
+class Tracks:
     """Track `t` is seen in the views from `starts[t]` up to `stops[t]`, at the points from `offsets[t]` on."""
 
     starts: Indices  # In rising order
@@ -29,6 +33,7 @@ class Tracks(NamedTuple):
     points_px: Floats  # (observation, 2), from the centre of the image
     cornerness: Floats  # Of each track
     size_hw: tuple[int, int]
+    _neighbours: dict[int, NDArray[np.int32]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_sightings(cls, views: Sequence[Sightings], size_hw: tuple[int, int]) -> Self:
@@ -68,3 +73,13 @@ class Tracks(NamedTuple):
     def at(self, tracks: Indices, views: int | Indices) -> Floats:
         """Return where `tracks` are in a view, or each in its own view."""
         return self.points_px[self.offsets[tracks] + views - self.starts[tracks]]
+
+    def neighbours(self, view: int) -> NDArray[np.int32]:
+        """Return for each track of a view the nearest others in the image, as positions among that view's tracks."""
+        if view not in self._neighbours:
+            points_px = self.at(self.throughout(view, view), view)
+            nearest = np.empty((len(points_px), 0))
+            if len(points_px) > NEIGHBOURS:
+                nearest = KDTree(points_px).query(points_px, NEIGHBOURS + 1)[1][:, 1:]
+            self._neighbours[view] = nearest.astype(np.int32)
+        return self._neighbours[view]
