@@ -69,7 +69,9 @@ def _two_nearest(
     """
     query_rows = queries.astype(np.float32)
     candidate_rows = candidates.astype(np.float32)
-    scores = query_rows @ (-2 * candidate_rows).T
+    # NumPy's product has threads of its own, which would spin while PyTorch's work on the matches waits for a core.
+    with torch.autocast("cpu", enabled=False):
+        scores = (torch.from_numpy(query_rows) @ torch.from_numpy(-2 * candidate_rows).T).numpy()
     scores += np.square(candidate_rows).sum(axis=1)  # |q|² is the same along a row, so it can wait.
     rows = np.arange(len(queries))
     nearest = scores.argmin(axis=1)
