@@ -50,13 +50,18 @@ def can_have_layers(state: SceneState) -> bool:
 
 @torch.no_grad()
 def finds_a_subject(state: SceneState) -> bool:
-    """Tell whether the segmenter finds anything that moves in a sample of the views. It errs towards yes."""
+    """Tell whether the segmenter finds something that moves in two of a sample of the views. In one, it often errs."""
     (views,) = state.source_views
     count = len(views.sweep_ranges)
     probes = min(count, max(_MIN_PROBES, count // _VIEWS_PER_PROBE))
     backgrounds = Backgrounds(state.network, Encoding(state.memory), views)
     segment = partial(_segment, load_segmenter().to(state.network.device), range(count), backgrounds)
-    return any(segment(int((probe + 0.5) * count / probes))[0].any() for probe in range(probes))
+    needed = 2
+    for probe in range(probes):
+        needed -= bool(segment(int((probe + 0.5) * count / probes))[0].any())
+        if not 0 < needed < probes - probe:
+            break
+    return not needed
 
 
 @torch.no_grad()
