@@ -34,7 +34,7 @@ def test_training_and_resuming(name, tmp_path):
         succeed("evaluate", tmp_path, "--device", other_device.NAME, main="distill.__main__:main", **ELSEWHERE)
 
 
-@pytest.mark.parametrize("flags", [(), ("--gaussians", "--steps=30")])
+@pytest.mark.parametrize("flags", [(), ("--gaussians", "--steps=30"), ("--keep-views=2",)])
 def test_reconstructing_and_rendering(flags, tmp_path):
     capture = captures.manifest(captures.generate(5, (24, 32), moving=True), tmp_path / "a", range(5))
     renders = []

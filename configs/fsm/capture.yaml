@@ -1,6 +1,9 @@
 # Fine-tunes the shipped weights on real captures. Chosen when there is a --data.path and no --preset.
 model:
-  network: {causal: true}
+  network:
+    causal: true
+    elastic: {importance: accumulated}
+    guided: {table_slots: 320000}
   weights: shipped
   optimizer: {lr: 0.0004}
 data:

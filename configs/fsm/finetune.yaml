@@ -1,4 +1,4 @@
-# The paper's second stage, at 256 px: --preset paper --preset finetune --model.weights PRETRAINING_RUN
+# The second stage of the authors' configs, at 256 px: --preset paper --preset finetune --model.weights PRETRAINING_RUN
 model:
   network: {resolution: 256, max_frames: 256}
   optimizer: {lr: 5.0e-5, warmup_steps: 1000}

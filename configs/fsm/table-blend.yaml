@@ -4,7 +4,7 @@ model:
   trains: table-blend
   optimizer: {lr: 0.003}
 data:
-  views: {targets: 8}
+  views: {targets: 8, keep_views: 16}
   seed: 1
 trainer:
   max_steps: 800

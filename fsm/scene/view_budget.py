@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fsm.model.decoders.kept_views import most_useful_views
-from fsm.scene.state import SceneState, StoredViews, ViewBudget
+from fsm.scene.state import SceneState, StoredViews, Stream, ViewBudget
 from vision.core.console import progress
 from vision.io.pixels import from_pixels, resize
 
@@ -54,4 +54,5 @@ def _drop_views(state: SceneState) -> SceneState:
     frames, intrinsics_px, sweep_ranges = state.stored_views
     stored = StoredViews(frames.subset(kept), intrinsics_px[kept], sweep_ranges[kept])
     budget = state.budget._replace(indices=state.budget.indices[kept])
-    return replace(state, stored_views=stored if kept else None, budget=budget, layers=None)
+    stream = state.stream and Stream(state.memory)  # Views that wait for their chunk to fill would be stored too.
+    return replace(state, stored_views=stored if kept else None, budget=budget, stream=stream, layers=None)

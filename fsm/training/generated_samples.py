@@ -23,6 +23,7 @@ _BACKGROUND_PROBABILITY = 0.4  # Of the guided decoder being asked for a moving 
 _POSE_ERROR_PROBABILITY = 0.55
 _OFF_PATH_PROBABILITY = 0.2
 _RETURN_PROBABILITY = 0.4
+_SCATTERED_PROBABILITY = 0.4  # Of a scene that drops views being photographs, between which the ray table knows little
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,12 @@ class GeneratedScenes:
         """Render input and target views of `scene`."""
         maker = self.maker
         count = maker.sampling.inputs
-        long_video = maker.sampling.keep_views is not None
+        drops_views = maker.sampling.keep_views is not None
         choose_cameras = _array_cameras if scene.dynamic and rng.random() < _ARRAY_PROBABILITY else _random_cameras
-        poses, times = (_wandering_cameras if long_video else choose_cameras)(scene, count, maker.sampling.targets, rng)
-        may_hide_subjects = scene.dynamic and maker.training and maker.uses_source_views and not long_video
+        if drops_views:
+            choose_cameras = _scattered_cameras if rng.random() < _SCATTERED_PROBABILITY else _wandering_cameras
+        poses, times = choose_cameras(scene, count, maker.sampling.targets, rng)
+        may_hide_subjects = scene.dynamic and maker.training and maker.uses_source_views and not drops_views
         background_only = may_hide_subjects and rng.random() < _BACKGROUND_PROBABILITY
         target_world = scene.world.without_motion() if background_only else scene.world
         intrinsics_px = scene.path.intrinsics_px(maker.size_hw, len(times))
@@ -57,7 +60,7 @@ class GeneratedScenes:
         pose_error_px = log_uniform(rng, 0.02, 1.0) * (rng.random() < _POSE_ERROR_PROBABILITY)
         poses = perturb_rotations(rng, poses, pose_error_px / float(intrinsics_px[0, 0]))
         input_images, target_images = add_camera_noise(rng, true_inputs.images, true_targets.images)
-        if long_video:
+        if choose_cameras is _wandering_cameras:
             poses, gains = drift(rng, poses, times, focal_px=float(intrinsics_px[0, 0]))
             input_images = (input_images * gains[:count]).clamp(0, 1)
             target_images = (target_images * gains[count:]).clamp(0, 1)
@@ -99,6 +102,16 @@ def _wandering_cameras(
     off_path = torch.from_numpy(rng.normal(0, 0.15, (targets, 3)) * (rng.random((targets, 1)) < _OFF_PATH_PROBABILITY))
     poses[inputs:, :3, 3] += off_path
     return poses, torch.from_numpy(times)
+
+
+def _scattered_cameras(
+    scene: GeneratedScene, inputs: int, targets: int, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Return the poses and times of inputs in a cloud around the path, then of targets, which stray further."""
+    times = np.concatenate([np.linspace(0, 1, inputs), rng.random(targets)])
+    spreads = log_uniform(rng, 0.05, 0.4) * np.concatenate([np.ones(inputs), rng.uniform(0.5, 2.5, targets)])
+    poses = scene.path.poses(times, spreads[:, None] * rng.uniform(-1, 1, (len(times), 3)))
+    return perturb_rotations(rng, poses, scene.path.field_of_view * rng.uniform(0, 0.1)), torch.from_numpy(times)
 
 
 def _random_cameras(

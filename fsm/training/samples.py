@@ -31,7 +31,7 @@ class ViewSampling:
         normalize_with_targets: In training, fit the coordinates to inputs and targets together, as the authors do.
             Validation and inference always fit them to the inputs alone.
         keep_views: Train for scenes that drop views: only the most useful inputs, from 2 to this many, are source
-            views. Generated cameras then wander and return, and their poses and exposure drift, as in a long video.
+            views. Generated cameras then mostly wander and drift as in a long video, and otherwise are scattered.
     """
 
     inputs: int = 8

@@ -28,8 +28,8 @@ def _render(scene):
     return torch.from_numpy(scene.render(scene.camera_path("spiral", frames=3)[1]).image) / 255
 
 
-def _continued(folder):
-    scene = fsm.Scene.load(folder / "stream", device="cpu")
+def _continued(folder, name="stream"):
+    scene = fsm.Scene.load(folder / name, device="cpu")
     scene.extend(folder / "capture")
     return _render(scene)
 
@@ -51,8 +51,11 @@ RESULTS = {
     "scene": lambda folder: _render(fsm.Scene.load(folder / "scene", device="cpu")),
     "scene with gaussians": lambda folder: _render(fsm.Scene.load(folder / "gaussians", device="cpu")),
     "open stream": _continued,
+    "scene with kept views": lambda folder: _continued(folder, "bounded"),
+    "memory alone": lambda folder: _render(fsm.Scene.load(folder / "memory", device="cpu")),
     "ply": lambda folder: _render(SplatFile(folder / "scene.ply", torch.device("cpu"))),
     "moving gaussians": lambda folder: _render(open_renderable(folder / "scene.gaussians", "cpu")),
 }
 """What each file gives. The archive holds these as they were when it was written."""
-FIRST_VERSIONS = {"moving gaussians": 2}  # The archives before these do not have the file.
+FIRST_VERSIONS = {"moving gaussians": 2, "scene with kept views": 3, "memory alone": 3}
+"""The archives before these do not have the file."""

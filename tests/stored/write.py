@@ -13,6 +13,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import fsm
+from fsm.model.config import ElasticConfig, GuidedConfig
 from fsm.model.weights import save_weights
 from tests import captures
 from tests.fsm.conftest import tiny_network, untrained_guided
@@ -38,7 +39,9 @@ def write_runs():
 def write_scenes():
     truth = captures.generate(6, (16, 16), moving=True)
     captures.manifest(truth, Path("capture"), times=range(6))
-    guided = untrained_guided()
+    guided = untrained_guided(
+        causal=True, elastic=ElasticConfig(importance="accumulated"), guided=GuidedConfig(table_slots=4000)
+    )
     for weights in guided.decoder.parameters():  # A short cycle of values, which compresses to nothing
         weights.data = weights.data.flatten()[torch.arange(weights.numel()) % 61].view_as(weights)
     save_weights(guided, Path("guided.safetensors"))
@@ -54,6 +57,10 @@ def write_scenes():
         scene.export(name)
     first = captures.manifest(captures.Truth(truth.images[:4], truth.poses[:4], truth.intrinsics), Path("a"), range(4))
     fsm.reconstruct(first, weights="causal.safetensors").save("stream")  # One view waits for its chunk to fill.
+    Image.fromarray(~np.pad(np.ones((4, 4), bool), 6)).save("a/mask.png")  # Its kept views have pixels to ignore.
+    captures.edit_json(first, lambda content: [frame.update(mask_path="mask.png") for frame in content["frames"]])
+    fsm.reconstruct(first, weights="guided.safetensors", keep_views=2).save("bounded")
+    fsm.reconstruct("capture", weights="guided.safetensors", keep_views=0).save("memory")
     shutil.rmtree("a")
     for name in ("guided.safetensors", "causal.safetensors"):
         Path(name).unlink()
