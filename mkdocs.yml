@@ -65,6 +65,7 @@ nav:
       - Novel views:
           - methods/fsm.md
           - methods/guided-decoder.md
+          - methods/ray-table.md
           - methods/two-layers.md
           - methods/gaussians.md
           - methods/cameras.md
