@@ -37,7 +37,7 @@ def build_parser() -> ArgumentParser:
         Command("poses", "poses", "find a video's cameras, and write them for nerfstudio, gsplat or COLMAP", _poses),
         Command("reconstruct", "reconstruct", "encode a capture as a scene", _reconstruct),
         Command("render", "render", "render a video or images of a scene", _render),
-        Command("export", "export", "write a scene's Gaussians as .ply, .splat or .gaussians", _export),
+        Command("export", "export", "write a scene's Gaussians as a splat file or a web page", _export),
         Command("view", "view", "look around a scene in the browser", _view),
         Command("evaluate", "evaluate", "score held-out views, beside copying the nearest input", _evaluate),
         Command("import", "convert", "convert a checkpoint of the authors' FSM or LaCT code", _import),
@@ -91,6 +91,7 @@ def _render(command: ArgumentParser) -> None:
     shown.add_argument("--depth", action="store_true", help="render depth; a folder also gets it as .npy files")
     shown.add_argument("--motion", action="store_true", help="colour what moves by its depth, by default in each input")
     _add_count(command, "--frames", "length of the path (120)")
+    _add_count(command, "--size", "long side of the frames (that of the scene, or of each camera)")
     command.add_argument("--fps", type=finite_float, default=30, metavar="N", help="frames a second (30)")
     command.add_argument("--overwrite", action="store_true", help="replace an earlier render in the folder")
     _add_device(command)
@@ -98,7 +99,9 @@ def _render(command: ArgumentParser) -> None:
 
 def _export(command: ArgumentParser) -> None:
     command.add_argument("scene", type=user_path, metavar="SCENE", help="a folder that `reconstruct --gaussians` wrote")
-    _add_out(command, "OUT", "FILE.ply, FILE.splat, a folder for a sequence, or FILE.gaussians for all times")
+    moments = "FILE.ply, .compressed.ply, .spz or .splat for one time"
+    _add_out(command, "OUT", f"{moments}; FILE.html, FILE.gaussians or a folder for all")
+    command.add_argument("--upright", action="store_true", help="stand the scene on its ground, with +y down")
     times = command.add_mutually_exclusive_group()
     times.add_argument("--time", type=finite_float, metavar="T", help="in the capture's units (its middle view's)")
     _add_count(times, "--frames", "a sequence's length (one for each input time)")

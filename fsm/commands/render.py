@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fsm.commands.renderables import Renderable, open_renderable, parse_background, warn_if_out_of_range
-from fsm.scene.camera import Camera, RenderedView, read_cameras
+from fsm.scene.camera import Camera, RenderedView, read_cameras, resized
 from fsm.scene.scene import Scene
 from vision.core.console import progress
 from vision.core.errors import InputError
@@ -22,7 +22,7 @@ def run(options: Namespace) -> None:
     if not 0.1 <= options.fps <= 1000:
         raise InputError(f"--fps must lie between 0.1 and 1000, not {options.fps:g}.")
     scene = open_renderable(options.scene, options.device)
-    cameras = _cameras(scene, options)
+    cameras = [resized(camera, options.size) if options.size else camera for camera in _cameras(scene, options)]
     warn_if_out_of_range(scene, [camera.time for camera in cameras])
     background = parse_background(scene, options.background)
     views = (scene.render(camera, background=background) for camera in progress(cameras, "Rendering"))

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from PIL import ImageColor
 
+from fsm.gaussians.files import SUFFIXES
+from fsm.gaussians.model import GaussianModel
 from fsm.scene.camera import Colour
 from fsm.scene.moving_file import MOVING_SUFFIX, MovingFile
-from fsm.scene.scene import Scene
-from fsm.scene.splat_file import SUFFIXES, SplatFile
+from fsm.scene.scene import Scene, gaussians_of
+from fsm.scene.splat_file import SplatFile
 from vision.core.devices import choose_device
 from vision.core.errors import InputError
 
@@ -24,6 +26,11 @@ def open_renderable(path: Path, device: str) -> Renderable:
     if path.suffix.lower() == MOVING_SUFFIX and not path.is_dir():
         return MovingFile(path, choose_device(device))
     return Scene.load(path, device=device)
+
+
+def gaussians_in(scene: Renderable) -> GaussianModel | None:
+    """Return the Gaussians of a scene or a splat file, if it has any."""
+    return gaussians_of(scene) if isinstance(scene, Scene) else scene.gaussians
 
 
 def parse_background(scene: Renderable, name: str | None) -> Colour | None:

@@ -4,17 +4,16 @@ import logging
 import socket
 from argparse import Namespace
 from contextlib import closing
-from importlib.util import find_spec
 
 from fsm.commands.renderables import open_renderable, parse_background
+from fsm.scene.browser import require_viser
 from vision.core.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 
 def run(options: Namespace) -> None:
-    if find_spec("viser") is None:
-        raise InputError("The viewer needs viser. Install it with: pip install viser")
+    require_viser()
     from fsm.commands.viewer import Viewer
 
     _require_own_address(options.host, options.port)

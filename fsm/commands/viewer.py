@@ -1,65 +1,74 @@
-"""A scene in the browser. Images are rendered here and sent, so they match `fsm render` for every kind of scene."""
+"""A scene in the browser, which draws Gaussians itself. Other scenes are rendered here, and sent as images."""
 
-import contextlib
-import io
 import math
 import time
 
-import numpy as np
 import viser
-from scipy.spatial.transform import Rotation
 
-from fsm.commands.renderables import Renderable
+from fsm.commands.keyframes import KeyframeEditor
+from fsm.commands.renderables import Renderable, gaussians_in
+from fsm.scene.browser.splats import Splats
+from fsm.scene.browser.stage import Stage
 from fsm.scene.camera import Camera, Colour
 from vision.data.splits import evenly_spaced
 
 _MAX_FRUSTUMS = 100
+_FRUSTUM_COLOUR = (255, 170, 0)
 _LOOP_S = 6  # How long playing the whole scene takes
-_POLL_S = 0.01
+_POLL_S = 1 / 30
 _PREVIEW_SIDE = 320
 _FULL_SIDE = 960
 _REST_S = 0.2  # A camera that has rested this long gets the full size.
 
 
 class Viewer:
-    """A viser server. Its world has the middle input camera at the origin, and a typical depth as its unit."""
+    """Serves a scene with its input cameras, a time slider and an editor of camera paths."""
 
     def __init__(self, scene: Renderable, host: str, port: int, background: Colour | None = None) -> None:
         self._scene = scene
         self._background = background
-        cameras = scene.cameras
-        home = cameras[len(cameras) // 2]
-        self._origin = home.world_from_camera
-        extent = max(np.linalg.norm(camera.world_from_camera[:3, 3] - self._origin[:3, 3]) for camera in cameras)
-        self._unit = math.sqrt(math.prod(scene.depth_range)) if scene.depth_range else 2 * float(extent) or 1.0
+        self._stage = stage = Stage(scene.cameras, scene.depth_range, host, port)
+        self.address = f"http://{f'[{host}]' if ':' in host else host}:{stage.server.get_port()}"
+        gaussians = gaussians_in(scene)
+        self._splats = Splats(stage, gaussians, background) if gaussians else None
         self._refreshed_at = time.monotonic()
+        self._shown_time: float | None = None
         self._sent: dict[int, tuple[object, float, bool]] = {}  # By client: the view, since when, and if at full size
-        with contextlib.redirect_stdout(io.StringIO()):  # Its banner offers an address that may be wrong.
-            self._server = server = viser.ViserServer(host, port, verbose=False)
-        self.address = f"http://{f'[{host}]' if ':' in host else host}:{server.get_port()}"
 
-        server.gui.configure_theme(show_share_button=False, show_logo=False, dark_mode=True)
-        server.scene.set_up_direction("-y")
-        server.initial_camera.position = (0, 0, 0)
-        server.initial_camera.look_at = (0, 0, 1)
-        server.initial_camera.up = (0, -1, 0)
-        server.initial_camera.fov = _vertical_fov(home)
+        gui = stage.server.gui
         hint = "From {:g} to {:g}".format(*scene.time_range)
-        self._time = server.gui.add_slider("Time", 0, 1, 0.001, 0.5, visible=scene.dynamic, hint=hint)
-        self._play = server.gui.add_checkbox("Play", False, visible=scene.dynamic)
-        frustums = server.scene.add_frame("/cameras", show_axes=False)
-        show_frustums = server.gui.add_checkbox("Input cameras", True)
+        self._time = gui.add_slider("Time", 0, 1, 0.001, 0.5, visible=scene.dynamic, hint=hint)
+        self._play = gui.add_checkbox("Play", False, visible=scene.dynamic)
+        frustums = stage.server.scene.add_frame("/cameras", show_axes=False)
+        show_frustums = gui.add_checkbox("Input cameras", True)
         show_frustums.on_update(lambda _: setattr(frustums, "visible", show_frustums.value))
-        for number, camera in enumerate(evenly_spaced(cameras, _MAX_FRUSTUMS)):
-            self._add_frustum(f"/cameras/{number}", camera)
+        for number, camera in enumerate(evenly_spaced(scene.cameras, _MAX_FRUSTUMS)):
+            stage.add_frustum(f"/cameras/{number}", camera, _FRUSTUM_COLOUR)
+        KeyframeEditor(stage, self._moment)
 
     def refresh(self) -> None:
-        """Render for each browser whose view has changed: a preview while it moves, and the full size once it rests."""
+        """Advance the time if it plays, and send the browsers what has changed."""
         now = time.monotonic()
         if self._play.value:
             self._time.value = (self._time.value + (now - self._refreshed_at) / _LOOP_S) % 1  # type: ignore[misc]
         self._refreshed_at = now
-        clients = self._server.get_clients()
+        if self._splats is None:
+            self._send_images(now)
+        elif self._time.value != self._shown_time:
+            self._shown_time = self._time.value
+            self._splats.show(self._shown_time)
+        time.sleep(max(0, _POLL_S - (time.monotonic() - now)))
+
+    def close(self) -> None:
+        self._stage.close()
+
+    def _moment(self) -> float | None:
+        start, end = self._scene.time_range
+        return start + self._time.value * (end - start) if self._scene.dynamic else None
+
+    def _send_images(self, now: float) -> None:
+        """Render for each browser whose view has changed: a preview while it moves, and the full size once it rests."""
+        clients = self._stage.server.get_clients()
         self._sent = {key: sent for key, sent in self._sent.items() if key in clients}
         for key, client in clients.items():
             view = (*client.camera.wxyz, *client.camera.position, client.camera.fov, client.camera.aspect)
@@ -71,11 +80,6 @@ class Viewer:
             elif not is_full_size and now - since > _REST_S:
                 self._render(client, _FULL_SIDE)
                 self._sent[key] = view, since, True
-        time.sleep(max(0, _POLL_S - (time.monotonic() - now)))
-
-    def close(self) -> None:
-        with contextlib.redirect_stdout(io.StringIO()):
-            self._server.stop()
 
     def _render(self, client: viser.ClientHandle, long_side: int) -> None:
         eye = client.camera
@@ -83,33 +87,7 @@ class Viewer:
             return
         height, width = (max(1, round(long_side * min(1, ratio))) for ratio in (1 / eye.aspect, eye.aspect))
         focal_px = height / 2 / math.tan(eye.fov / 2)
-        pose = np.eye(4)
-        pose[:3, :3] = Rotation.from_quat(eye.wxyz, scalar_first=True).as_matrix()
-        pose[:3, 3] = self._unit * eye.position
-        start, end = self._scene.time_range
-        moment = start + self._time.value * (end - start) if self._scene.dynamic else None
-        camera = Camera(self._origin @ pose, (focal_px, focal_px, width / 2, height / 2), (height, width), moment)
+        intrinsics_px = focal_px, focal_px, width / 2, height / 2
+        camera = Camera(self._stage.eye_pose(eye), intrinsics_px, (height, width), self._moment())
         image = self._scene.render(camera, background=self._background).image
         client.scene.set_background_image(image, "jpeg", jpeg_quality=90)
-
-    def _add_frustum(self, name: str, camera: Camera) -> None:
-        pose = np.linalg.inv(self._origin) @ camera.world_from_camera
-        position = pose[:3, 3] / self._unit
-        fov = _vertical_fov(camera)
-        aspect = camera.size_hw[1] / camera.size_hw[0]
-        frustum = self._server.scene.add_camera_frustum(
-            name, fov, aspect, scale=0.02, thickness=1.5, thickness_units="screen", color=(255, 170, 0)
-        )
-        frustum.wxyz = Rotation.from_matrix(pose[:3, :3]).as_quat(scalar_first=True)
-        frustum.position = position
-
-        @frustum.on_click
-        def _(event: viser.SceneNodePointerEvent[viser.CameraFrustumHandle]) -> None:
-            with event.client.atomic():
-                event.client.camera.position = position
-                event.client.camera.look_at = position + pose[:3, 2]
-                event.client.camera.up_direction = -pose[:3, 1]
-
-
-def _vertical_fov(camera: Camera) -> float:
-    return 2 * math.atan(camera.size_hw[0] / 2 / camera.intrinsics_px[1])

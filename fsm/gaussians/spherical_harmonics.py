@@ -25,6 +25,17 @@ def rgb_to_harmonics(colours: Float[Tensor, "gaussian 3"], terms: int = 1) -> Fl
     return F.pad((colours[:, None] - 0.5) / SH_C0, (0, 0, 0, terms - 1))
 
 
+def rotate_harmonics(harmonics: Float[Tensor, "gaussian term 3"], rotation: Float[Tensor, "3 3"]) -> Tensor:
+    """Return the coefficients that show along each rotated direction the colour that `harmonics` show along it."""
+    terms = harmonics.shape[1]
+    if terms == 1:
+        return harmonics
+    # A rotation mixes the harmonics linearly, so a fit on enough directions is exact.
+    directions = F.normalize(torch.randn(4 * terms, 3, generator=torch.Generator().manual_seed(0)))
+    mixing = torch.linalg.lstsq(_basis(directions @ rotation.T, terms), _basis(directions, terms)).solution
+    return torch.cat([harmonics[:, :1], mixing @ harmonics[:, 1:]], dim=1)
+
+
 def _basis(directions: Float[Tensor, "gaussian 3"], count: int) -> Float[Tensor, "gaussian term"]:
     """Evaluate the harmonics above degree 0. Each is a polynomial times CONSTANT times the root of its number."""
     x, y, z = directions.unbind(1)

@@ -17,7 +17,6 @@ _LEVEL_CAMERA_WEIGHT = 0.02  # As a fraction of the picture. Without walls or fl
 
 def find_down(normals: Floats) -> Floats:
     """Return the direction of gravity in the camera's frame: along the normals of floors, and across those of walls."""
-    normals = normals[::4, ::4].reshape(-1, 3)
     down = np.array([0.0, 1, 0])
     for tolerance in (0.4, 0.3, 0.2, 0.1):
         squared_cosines = (normals @ down) ** 2

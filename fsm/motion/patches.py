@@ -78,7 +78,7 @@ def cut_patches(cutout: Cutout, background_inverse_depth: Tensor) -> Patches:
     neighbours, border_px = _touching(np.where(scipy.ndimage.binary_dilation(solid, iterations=_REACH_PX), reached, -1))
     colour_gaps = np.abs(colours[neighbours[:, 0]] - colours[neighbours[:, 1]]).mean(axis=1)
     pose = cutout.camera.world_from_camera.double().cpu().numpy()
-    down = pose[:3, :3] @ find_down(normals)
+    down = pose[:3, :3] @ find_down(normals[::4, ::4].reshape(-1, 3))
     centres_px = _means(members, np.stack([columns, rows], axis=1).astype(float) + 0.5)
     rays = cutout.camera.rays(cutout.alpha.new_tensor(centres_px)).double().cpu().numpy()
     background_depths = np.bincount(members, depths[solid]) / areas

@@ -1,8 +1,10 @@
 """The camera of a novel view, in the capture's own coordinates, and the result of rendering it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,3 +84,23 @@ def read_cameras(path: Path) -> list[Camera]:
     if not cameras:
         raise InputError(f"{path} lists no frames.")
     return cameras
+
+
+def cameras_to_manifest(cameras: Iterable[Camera]) -> dict[str, Any]:
+    """Return the manifest that `read_cameras` reads back."""
+    frames = []
+    for camera in cameras:
+        entry: dict[str, Any] = {"w2c": fields.invert_pose(camera.world_from_camera).tolist()}
+        entry |= zip(("fx", "fy", "cx", "cy", "h", "w"), (*camera.intrinsics_px, *camera.size_hw), strict=True)
+        frames.append(entry if camera.time is None else entry | {"frame_time": camera.time})
+    return {"frames": frames}
+
+
+def resized(camera: Camera, long_side: int) -> Camera:
+    """Return a camera with the same view, whose image has another long side."""
+    size_hw = tuple(max(1, round(side * long_side / max(camera.size_hw))) for side in camera.size_hw)
+    down, across = np.divide(size_hw, camera.size_hw).tolist()
+    fx, fy, cx, cy = camera.intrinsics_px
+    return replace(
+        camera, intrinsics_px=(fx * across, fy * down, cx * across, cy * down), size_hw=(size_hw[0], size_hw[1])
+    )

@@ -32,7 +32,7 @@ class MovingFile:
     def __init__(self, path: Path, device: torch.device) -> None:
         tensors, header = _FORMAT.load(path)
         try:
-            self._gaussians = restore_gaussians(tensors, header, device)
+            self.gaussians = restore_gaussians(tensors, header, device)
             names = ("world_from_camera", "intrinsics_px", "times")
             poses, intrinsics_px, times = (tensors[f"cameras.{name}"].double() for name in names)
             rows = zip(poses.numpy(), intrinsics_px.tolist(), times.tolist(), strict=True)
@@ -41,8 +41,8 @@ class MovingFile:
         except (KeyError, TypeError, ValueError, IndexError, RuntimeError, InputError) as error:
             raise InputError(f"{path} is damaged ({first_line(error)}). Export it again.") from error
         self._inputs = Trajectory(poses, times)
-        self.dynamic = self._gaussians.is_dynamic
-        self.depth_range = self._gaussians.depth_range(poses)
+        self.dynamic = self.gaussians.is_dynamic
+        self.depth_range = self.gaussians.depth_range(poses)
 
     def camera_path(self, name: str = "capture", *, frames: int = 120, time: float | None = None) -> list[Camera]:
         return path_cameras(
@@ -55,4 +55,4 @@ class MovingFile:
         time = 0.5 if camera.time is None or start == end else (camera.time - start) / (end - start)
         pose = torch.from_numpy(camera.world_from_camera)
         view = View(pose, pose.new_tensor(camera.intrinsics_px), camera.size_hw, time)
-        return render_gaussians(self._gaussians, view, background)
+        return render_gaussians(self.gaussians, view, background)

@@ -89,12 +89,17 @@ class Scene:
         """Render one novel view. `background` is an RGB colour from 0 to 1, which shows behind Gaussians."""
         return self._representation.render(camera, background)
 
-    def export(self, path: str | os.PathLike[str], *, time: float | None = None) -> None:
-        """Write the Gaussians as a `.ply` or `.splat` file, in the capture's coordinates.
+    def export(self, path: str | os.PathLike[str], *, time: float | None = None, upright: bool = False) -> None:
+        """Write the Gaussians as a `.ply`, `.compressed.ply`, `.spz` or `.splat` file, in the capture's coordinates.
 
-        A moving scene is written as it is at `time`, by default that of its middle view.
+        A moving scene is written as it is at `time`, by default that of its middle view. A `.gaussians` file holds all
+        times, and so does an `.html` page. `upright` stands the scene on its ground, with +y down.
         """
-        self._representation.export(Path(path).expanduser(), time)
+        representation = self._representation
+        if upright and isinstance(representation, GaussianRepresentation):
+            representation.export_upright(Path(path).expanduser(), time)
+        else:
+            representation.export(Path(path).expanduser(), time)
 
     def extend(self, capture: str | os.PathLike[str], *, format: str | None = None) -> None:
         """Write more frames to the memory of a scene that was made with causal weights.
@@ -106,6 +111,12 @@ class Scene:
         state = self._representation.state
         if state.layers is None and can_have_layers(state) and finds_a_subject(state):  # It was still until now.
             self._representation = LayeredRepresentation(separate_layers(state, ()))
+
+
+def gaussians_of(scene: Scene) -> GaussianModel | None:
+    """Return a scene's Gaussians, for the commands. They are no part of the public interface."""
+    representation = scene._representation
+    return representation.gaussians if isinstance(representation, GaussianRepresentation) else None
 
 
 def reconstruct(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from fsm.gaussians.files import read_splat_file
+from fsm.gaussians.files import read_splat_file, write_gaussians
 from fsm.gaussians.model import GaussianModel, Placement, View
 from fsm.gaussians.parameters import GaussianParameters
 from fsm.scene.camera import Camera, Colour, RenderedView
@@ -16,41 +16,28 @@ from fsm.scene.camera_paths import Trajectory, path_cameras
 from vision.core.errors import InputError
 from vision.data.splits import evenly_spaced
 from vision.geometry.poses import look_along
-from vision.io.atomic import atomic_file
 from vision.io.pixels import to_pixels
 
 logger = logging.getLogger(__name__)
-SUFFIXES = (".ply", ".splat")
 _COMMENT_PREFIX = "trifocal "
+_POSE_PREFIX = "trifocal_pose "
+_FORMAT_VERSION = 2  # Version 1 had the poses in the first comment, which was too long a line for some readers.
 _MAX_CAMERAS = 24  # Some viewers look for the header's end only in the first 10 kB.
 
 
 def write_splat_file(path: Path, gaussians: GaussianParameters, cameras: list[Camera], near: float) -> None:
-    """Write static Gaussians. A `.ply` also gets a comment with the cameras and near plane, for our own commands."""
-    from gsplat import export_splats
-
-    suffix = path.suffix.lower()
-    quaternions = torch.nn.functional.normalize(gaussians.quaternions)
-    geometry = gaussians.means, gaussians.log_scales, quaternions, gaussians.opacity_logits
-    higher_bands = gaussians.harmonics[:, 1:]
-    # Many readers expect the 15 further harmonics of degree 3, or none.
-    higher_bands = torch.nn.functional.pad(higher_bands, (0, 0, 0, -higher_bands.shape[1] % 15))
-    content: bytes = export_splats(*geometry, gaussians.harmonics[:, :1], higher_bands, suffix[1:])
-    if suffix == ".ply":
-        first = cameras[0]
-        fields = {"format_version": 1, "near": near, "intrinsics_px": first.intrinsics_px, "size_hw": first.size_hw}
-        poses = [camera.world_from_camera[:3] for camera in evenly_spaced(cameras, _MAX_CAMERAS)]
-        fields["poses"] = [[float(f"{value:.9g}") for value in pose.flat] for pose in poses]
-        comment = json.dumps(fields, separators=(",", ":"))
-        content = content.replace(b" 1.0\n", f" 1.0\ncomment {_COMMENT_PREFIX}{comment}\n".encode(), 1)
-    with atomic_file(path) as temporary:
-        temporary.write_bytes(content)
+    """Write static Gaussians. A PLY file also gets comments with the cameras and near plane, for our own commands."""
+    lens = {"intrinsics_px": cameras[0].intrinsics_px, "size_hw": cameras[0].size_hw}
+    first_comment = _COMMENT_PREFIX + json.dumps({"format_version": _FORMAT_VERSION, "near": near, **lens})
+    poses = [camera.world_from_camera[:3].flat for camera in evenly_spaced(cameras, _MAX_CAMERAS)]
+    pose_comments = [_POSE_PREFIX + " ".join(f"{value:.9g}" for value in pose) for pose in poses]
+    write_gaussians(path, gaussians, [first_comment, *pose_comments])
 
 
 def is_own_ply(path: Path) -> bool:
     """Tell whether `write_splat_file` wrote this file."""
     with suppress(OSError), path.open("rb") as file:
-        return f"comment {_COMMENT_PREFIX}".encode() in file.read(80)
+        return f"comment {_COMMENT_PREFIX}".encode() in file.read(100)
     return False
 
 
@@ -61,7 +48,7 @@ def render_gaussians(gaussians: GaussianModel, view: View, background: Colour | 
 
 
 class SplatFile:
-    """A `.ply` or `.splat` file, with the part of `Scene`'s interface that `render` and `view` use."""
+    """A standard splat file, with the part of `Scene`'s interface that `render` and `view` use."""
 
     time_range = (0.0, 0.0)
     dynamic = False
@@ -69,10 +56,10 @@ class SplatFile:
     def __init__(self, path: Path, device: torch.device) -> None:
         parameters, comments = read_splat_file(path)
         self.cameras, near = _cameras_from_comment(comments) or _cameras_around(parameters)
-        self._gaussians = GaussianModel(parameters.to(device), Placement((0, 0, 0), 1, near))
+        self.gaussians = GaussianModel(parameters.to(device), Placement((0, 0, 0), 1, near))
         poses = torch.stack([torch.from_numpy(camera.world_from_camera) for camera in self.cameras])
         self._inputs = Trajectory(poses, torch.arange(len(poses), dtype=torch.float64))
-        self.depth_range = self._gaussians.depth_range(poses)
+        self.depth_range = self.gaussians.depth_range(poses)
 
     def camera_path(self, name: str = "capture", *, frames: int = 120, time: float | None = None) -> list[Camera]:
         return path_cameras(name, self._inputs, frames, self.cameras[0], depth_range=self.depth_range)
@@ -80,16 +67,17 @@ class SplatFile:
     def render(self, camera: Camera, *, background: Colour | None = None) -> RenderedView:
         pose = torch.from_numpy(camera.world_from_camera)
         view = View(pose, pose.new_tensor(camera.intrinsics_px), camera.size_hw, time=0)
-        return render_gaussians(self._gaussians, view, background)
+        return render_gaussians(self.gaussians, view, background)
 
 
 def _cameras_from_comment(comments: list[str]) -> tuple[list[Camera], float] | None:
     for comment in (comment for comment in comments if comment.startswith(_COMMENT_PREFIX)):
-        with suppress(ValueError, KeyError, TypeError, RuntimeError, InputError):
+        with suppress(AttributeError, ValueError, KeyError, TypeError, RuntimeError, InputError):
             fields = json.loads(comment.removeprefix(_COMMENT_PREFIX))
-            poses = [torch.tensor([*pose, 0, 0, 0, 1], dtype=torch.float64).view(4, 4) for pose in fields["poses"]]
+            rows = fields.get("poses") or [line.split()[1:] for line in comments if line.startswith(_POSE_PREFIX)]
+            poses = [torch.tensor([*map(float, row), 0, 0, 0, 1], dtype=torch.float64).view(4, 4) for row in rows]
             cameras = [Camera(pose.numpy(), tuple(fields["intrinsics_px"]), tuple(fields["size_hw"])) for pose in poses]
-            if fields["format_version"] == 1 and cameras and fields["near"] > 0:
+            if fields["format_version"] <= _FORMAT_VERSION and cameras and fields["near"] > 0:
                 return cameras, float(fields["near"])
         logger.warning("The file's comment about its cameras is damaged or from a newer trifocal, and is left out.")
     return None

@@ -4,15 +4,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from torch import Tensor
 
+from fsm.gaussians.files import SUFFIXES
 from fsm.gaussians.model import GaussianModel
+from fsm.gaussians.parameters import GaussianParameters
 from fsm.gaussians.storage import restore_gaussians, store_gaussians
+from fsm.scene.browser import PAGE_SUFFIX, require_viser
 from fsm.scene.camera import Camera, Colour, RenderedView
 from fsm.scene.moving_file import MOVING_SUFFIX, write_moving_file
 from fsm.scene.representations.base import Representation
-from fsm.scene.splat_file import SUFFIXES, render_gaussians, write_splat_file
+from fsm.scene.splat_file import render_gaussians, write_splat_file
 from fsm.scene.state import SceneState
+from fsm.scene.upright import cameras_relative_to, find_ground, relative_to
 from vision.core.errors import InputError
 
 
@@ -35,24 +40,47 @@ class GaussianRepresentation(Representation):
         return len(self.gaussians.parameters)
 
     def export(self, path: Path, time: float | None) -> None:
-        if path.suffix.lower() in SUFFIXES:
-            self._export_moment(path, time)
-        elif path.suffix.lower() != MOVING_SUFFIX:
-            raise InputError(f"Cannot write {path}: give a name that ends in .ply or .splat, or in {MOVING_SUFFIX}.")
+        suffix = path.suffix.lower()
+        if suffix in SUFFIXES:
+            write_splat_file(path, self._visible(self.gaussians, time), self.state.cameras, self._near)
+        elif suffix not in (MOVING_SUFFIX, PAGE_SUFFIX):
+            endings = ", ".join((*SUFFIXES, MOVING_SUFFIX))
+            raise InputError(f"Cannot write {path}: give a name that ends in {endings} or {PAGE_SUFFIX}.")
         elif time is not None:
             raise InputError(f"{path} holds all times. For one of them, give a name that ends in .ply or .splat.")
-        else:
+        elif suffix == MOVING_SUFFIX:
             write_moving_file(path, self.gaussians, self.state.cameras)
+        else:
+            require_viser()
+            from fsm.scene.browser.page import write_page
 
-    def _export_moment(self, path: Path, time: float | None) -> None:
+            write_page(path, self.gaussians, self.state.cameras, self.depth_range())
+
+    def export_upright(self, path: Path, time: float | None) -> None:
+        """Write a moment on the ground that is found at the middle time, which a whole sequence thus shares."""
+        if path.suffix.lower() not in SUFFIXES:
+            raise InputError(f"Cannot write {path} upright. That is for names that end in {', '.join(SUFFIXES)}.")
+        placement = self.gaussians.placement  # Its origin goes first, as it may be too far out for 32 bits.
+        centred = replace(self.gaussians, placement=replace(placement, origin=(0, 0, 0)))
+        origin = np.eye(4)
+        origin[:3, 3] = placement.origin
+        cameras = cameras_relative_to(origin, self.state.cameras)
+        ground = find_ground(self._visible(centred, None), cameras)
+        gaussians = relative_to(ground, self._visible(centred, time))
+        write_splat_file(path, gaussians, cameras_relative_to(ground.numpy(), cameras), self._near)
+
+    @property
+    def _near(self) -> float:
+        return self.gaussians.placement.near * self.gaussians.placement.unit
+
+    def _visible(self, model: GaussianModel, time: float | None) -> GaussianParameters:
         cameras = self.state.cameras
         middle = cameras[len(cameras) // 2]
-        view = self.state.gaussian_view(middle if time is None else replace(middle, time=time))
-        visible = self.gaussians.in_world(view.time)
+        visible = model.in_world(self.state.gaussian_view(middle if time is None else replace(middle, time=time)).time)
         if not len(visible):
             span = f"{cameras[0].time:.15g} to {cameras[-1].time:.15g}"
             raise InputError(f"No Gaussian shows at that time. The capture runs from {span}.")
-        write_splat_file(path, visible, cameras, near=self.gaussians.placement.near * self.gaussians.placement.unit)
+        return visible
 
     def to_stored(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return store_gaussians(self.gaussians)

@@ -39,7 +39,9 @@ def test_novel_views_beat_the_nearest_input_and_have_the_true_depth(fitted):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("suffix", "min_psnr"), [("ply", 55), ("PLY", 55), ("splat", 28)])
+@pytest.mark.parametrize(
+    ("suffix", "min_psnr"), [("ply", 55), ("PLY", 55), ("splat", 28), ("compressed.ply", 38), ("spz", 35)]
+)
 def test_an_exported_file_gives_the_same_image(fitted, run, tmp_path, suffix, min_psnr):
     generated, scene, folder = fitted
     camera, truth, _ = generated.view(2.5)
@@ -49,6 +51,34 @@ def test_an_exported_file_gives_the_same_image(fitted, run, tmp_path, suffix, mi
     assert run(main, "export", folder, "--time=2.5", "--out", file).status == 0
     assert run(main, "render", file, "--cameras", cameras, "--out", tmp_path / "views").status == 0
     assert psnr(read_image(tmp_path / "views/00000.png") + 1e-3, scene.render(camera).image) > min_psnr
+
+
+@pytest.mark.slow
+def test_an_upright_file_shows_the_same_from_its_own_cameras(fitted, run, tmp_path):
+    _, scene, folder = fitted
+    assert run(main, "export", folder, "--upright", "--time=0", "--out", tmp_path / "a.ply").status == 0
+    file = SplatFile(tmp_path / "a.ply", CPU)
+    assert psnr(file.render(file.cameras[0]).image + 1e-3, scene.render(scene.cameras[0]).image) > 50
+    assert all(camera.world_from_camera[1, 3] < 0 for camera in file.cameras)  # They are above the ground.
+    header = (tmp_path / "a.ply").read_bytes().partition(b"end_header")[0]
+    assert max(map(len, header.splitlines())) < 250
+    assert "upright" in run(main, "export", folder, "--upright", "--out", tmp_path / "a.gaussians").err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["a.spz", "a.html", "a.compressed.ply"])
+def test_another_programs_file_is_not_replaced_unasked(fitted, run, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    assert "--overwrite" in run(main, "export", fitted[2], "--out", tmp_path / name).err
+    assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.slow
+def test_render_takes_a_size(fitted, run, tmp_path):
+    _, scene, folder = fitted
+    assert run(main, "render", folder, "--frames=1", "--size", 2 * max(SIZE), "--out", tmp_path).status == 0
+    halved = read_image(tmp_path / "00000.png").reshape(SIZE[0], 2, SIZE[1], 2, 3).mean(axis=(1, 3))
+    assert psnr(halved, scene.render(scene.camera_path(frames=1)[0]).image) > 25
 
 
 @pytest.mark.slow
