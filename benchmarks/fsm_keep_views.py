@@ -83,7 +83,7 @@ def blanked(state: SceneState) -> SceneState:
 
 def print_costs(lengths: list[int]) -> None:
     """Print the time, peak memory and scene size of `reconstruct --keep-views 16` for each length of video."""
-    print(f"{machine()}\n| Views | Seconds | Peak memory, MB | Scene, MB |\n| --- | --- | --- | --- |")
+    print(f"{machine()}\n| Views | CPU seconds | Peak memory, MB | Scene, MB |\n| --- | --- | --- | --- |")
     command = sys.executable, "-m", "fsm"
     for turn, views in enumerate([16, *lengths]):  # The first turn fills Numba's cache.
         with tempfile.TemporaryDirectory() as folder:
@@ -92,7 +92,7 @@ def print_costs(lengths: list[int]) -> None:
             cost = run_process(*command, "reconstruct", capture, "--out", scene, "--keep-views", 16, "--static")
             megabytes = sum(file.stat().st_size for file in scene.iterdir()) / 1e6
         if turn:
-            print(f"| {views} | {cost.seconds:.1f} | {cost.peak_megabytes:.0f} | {megabytes:.1f} |", flush=True)
+            print(f"| {views} | {cost.cpu_seconds:.1f} | {cost.peak_megabytes:.0f} | {megabytes:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
