@@ -130,7 +130,9 @@ def smoke_arguments(line):
     for prefix, flags in SMOKE_FLAGS.items():
         if command.startswith(prefix):
             arguments += flags.split()
-    if arguments[0] == "fit" and "--config" not in arguments:
+    if "table" in arguments:  # These presets go on from the shipped weights, and need their architecture.
+        arguments += ["--data.views.inputs=4", "--data.views.targets=2", "--data.views.keep_views=2"]
+    elif arguments[0] == "fit" and "--config" not in arguments:
         arguments.append("--preset=smoke")
     if "--gaussians" in arguments:
         arguments.append("--steps=5")

@@ -66,7 +66,7 @@ def test_doubtful_poses_warn_and_go_on(run, detailed_truth, weights, tmp_path):
     ("arguments", "cause"),
     [
         ("inspect nowhere", "nowhere does not exist"),
-        ("inspect capture/images", "holds no capture"),
+        ("inspect capture/images --format fsm", "capture/images"),
         ("reconstruct capture --out s --weights scene/scene.safetensors", "holds FSM scene, not FSM weights"),
         ("reconstruct capture --out s --weights model.pth", "fsm import"),
         ("reconstruct capture --out s --extend scene --size 8", "keeps the scene's own settings"),

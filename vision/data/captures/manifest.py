@@ -1,6 +1,7 @@
 """FSM's own JSON manifests, of images or of videos, and the index that lists several."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -48,6 +49,7 @@ def read(path: Path) -> Capture:
     images = _video_frames(path, content) if is_video else find_images(listed, [path.parent])
     dynamic = any(frame.time is not None for frame in listed) and content.get("dynamic") is not False
     capture = assemble(path, FORMAT, listed, images, dynamic=dynamic, warnings=warnings)
+    capture = replace(capture, motion_seen=dynamic and content.get("dynamic") is True)
     capture = attach_listed_masks(capture, [path.parent])
     masks = [frame.motion_mask for frame in capture.frames]
     if not any(masks):

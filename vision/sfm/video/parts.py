@@ -16,7 +16,7 @@ _PATIENCE = 10  # After so many lost frames in a row,
 _FRAMES_PER_TRY = 10  # only a pair of frames in so many is tried.
 _JUMP_SURVIVAL = 0.65  # A video is jumpy if so few tracks outlast a typical frame,
 _JUMP_LENGTH = 0.025  # and they move by so much of the image's long side.
-_FROZEN_SURVIVAL = 0.98
+_FROZEN_SURVIVAL = 0.95
 _FROZEN_PX = 4  # Compression makes a few tracks wander.
 _DARK_LEVEL = 30  # Of 255
 
