@@ -18,6 +18,7 @@ from vision.core.process import run_and_exit
 from vision.data.captures.formats import FORMATS
 
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
+QUALITIES = ("draft", "good", "best")
 PROTOCOLS = ("sparse", "continuous")
 _HUB_FILE = "hf://OWNER/REPO/FILE"
 _CAPTURE = "a capture's folder or pose file, a video, or photographs"
@@ -69,7 +70,8 @@ def _reconstruct(command: ArgumentParser) -> None:
     command.add_argument("capture", type=user_path, metavar="CAPTURE", help=_CAPTURE)
     _add_out(command, "SCENE", "the scene folder to write")
     _add_weights(command)
-    _add_count(command, "--size", "long side of the source views and of camera paths (256)")
+    _add_quality(command)
+    _add_count(command, "--size", "long side of the source views and of camera paths (256, 1280 or 1920, by quality)")
     _add_count(command, "--max-views", "use at most N evenly spaced views; of a rig, whole moments")
     _add_keep_views(command)
     _add_gaussians(command)
@@ -118,7 +120,8 @@ def _view(command: ArgumentParser) -> None:
 def _evaluate(command: ArgumentParser) -> None:
     command.add_argument("captures", type=user_path, nargs="+", metavar="CAPTURE", help=f"{_CAPTURE}; or many")
     _add_weights(command)
-    _add_count(command, "--size", "long side of the images (256)", default=256)
+    _add_quality(command)
+    _add_count(command, "--size", "long side of the images (256, 1280 or 1920, by quality)")
     command.add_argument("--square", action="store_true", help="score centre crops, as the paper does")
     _add_count(command, "--inputs", "input views (32; all of a rig or of the capture's own split)")
     _add_count(command, "--targets", "target views (8; all of a rig or of the capture's own split)")
@@ -196,9 +199,13 @@ def _add_keep_views(command: ArgumentParser) -> None:
     command.add_argument("--keep-views", type=whole_number, metavar="N", help=description)
 
 
+def _add_quality(command: ArgumentParser) -> None:
+    command.add_argument("--quality", choices=QUALITIES, help="small and quick, 720p, or 1080p and slow (draft)")
+
+
 def _add_gaussians(command: ArgumentParser) -> None:
     command.add_argument("--gaussians", action="store_true", default=None, help="fit Gaussians, to export or view fast")
-    _add_count(command, "--steps", "length of that fit (2000)")
+    _add_count(command, "--steps", "length of that fit (2000, 4000 or 15000, by quality)")
 
 
 def _add_static_or_dynamic(command: ArgumentParser) -> None:

@@ -15,6 +15,7 @@ from fsm.model.assembly import assemble
 from fsm.model.network import Network
 from fsm.model.overrides import Overrides, as_flags
 from fsm.model.weights import load_weights
+from fsm.scene.quality import QUALITIES
 from fsm.scene.scene import check_gaussian_fit
 from vision.core.console import log_warnings, progress
 from vision.core.devices import choose_device
@@ -58,7 +59,7 @@ def run(options: Namespace) -> None:
 
 def _find_sources(options: Namespace) -> list[CaptureSource]:
     dynamic = True if options.motion_masks else options.dynamic
-    found = (find_with_footage(path, options.format, size=options.size, dynamic=dynamic) for path in options.captures)
+    found = (find_with_footage(path, options.format, size=_size(options), dynamic=dynamic) for path in options.captures)
     return list(dict.fromkeys(source for sources in found for source in sources))
 
 
@@ -70,12 +71,13 @@ def _protocol(options: Namespace) -> Protocol:
     if random_views:
         random_views.check_window(options.inputs, options.targets)
     return Protocol(
-        size=options.size,
+        size=_size(options),
+        quality=options.quality or Protocol.quality,
         square=options.square,
         inputs=options.inputs,
         targets=options.targets,
         gaussians=bool(options.gaussians),
-        steps=options.steps or Protocol.steps,
+        steps=options.steps or QUALITIES[options.quality or Protocol.quality].steps,
         random_views=random_views,
         keep_views=options.keep_views,
     )
@@ -151,3 +153,7 @@ def _picture_folder(options: Namespace) -> AbstractContextManager[Path | None]:
         return nullcontext()
     own_names = r"\d{3,}_\d{5,}\.png"
     return atomic_folder(options.pictures, overwrite=options.overwrite, own_names=own_names, is_own=is_own_png)
+
+
+def _size(options: Namespace) -> int:
+    return options.size or QUALITIES[options.quality or Protocol.quality].size

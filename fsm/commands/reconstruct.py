@@ -9,7 +9,7 @@ from vision.core.errors import InputError
 
 
 def run(options: Namespace) -> None:
-    names = ("weights", "size", "max_views", "keep_views", "dynamic", "gaussians", "steps", "motion_masks")
+    names = ("weights", "quality", "size", "max_views", "keep_views", "dynamic", "gaussians", "steps", "motion_masks")
     settings = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
     if options.steps and not options.gaussians:
         raise InputError("--steps is the length of the fit of --gaussians. Add that, or leave it out.")

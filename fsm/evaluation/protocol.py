@@ -16,6 +16,7 @@ from fsm.evaluation.random_views import PAPER_INPUTS, PAPER_TARGETS, RandomViews
 from fsm.model.network import Network
 from fsm.scene.camera import Camera
 from fsm.scene.encoding import most_common_size
+from fsm.scene.quality import QUALITIES
 from fsm.scene.scene import build_scene
 from vision.core.console import progress
 from vision.core.errors import InputError
@@ -43,6 +44,7 @@ class Protocol:
     steps: int = 2000
     random_views: RandomViews | None = None  # One of the paper's protocols, in place of the capture's split.
     keep_views: int | None = None
+    quality: str = "draft"  # Of the Gaussians, apart from their size and steps
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,7 @@ def evaluate_capture(
         capture,
         inputs,
         size_hw,
-        gaussians=protocol.gaussians,
-        steps=protocol.steps,
+        fit=QUALITIES[protocol.quality]._replace(steps=protocol.steps) if protocol.gaussians else None,
         keep_views=protocol.keep_views,
     )
 

@@ -1,4 +1,4 @@
-"""`GaussianParameters.reference_activate` and its gradient as CPU kernels, for spherical harmonics up to degree 1.
+"""`GaussianParameters.reference_activate` and its gradient as CPU kernels.
 
 In PyTorch, these activations take longer than the rasterizer.
 """
@@ -13,12 +13,22 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fsm.gaussians.rasterizer.records import MIN_ALPHA
-from fsm.gaussians.rasterizer.vectors import UPPER_TRIANGLE, Arrays, Vector, combine, dot, get_vector, matvec, put
+from fsm.gaussians.rasterizer.vectors import (
+    UPPER_TRIANGLE,
+    Arrays,
+    Vector,
+    combine,
+    dot,
+    get_vector,
+    matvec,
+    put,
+    scaled,
+)
 from fsm.gaussians.spherical_harmonics import SH_C0
 from vision.core.jit import Float32Array, as_float32_array, kernel_helper, kernel_threads, parallel_kernel
 
-MAX_HARMONICS = 4
-_LINEAR = math.sqrt(3) * SH_C0  # The factor of the harmonics of degree 1.
+_ROOT_3, _ROOT_15, _ROOT_105 = SH_C0 * np.sqrt([3, 15, 105])
+_ROOT_5_4, _ROOT_7_4, _ROOT_21_8, _ROOT_35_8 = SH_C0 * np.sqrt([5 / 4, 7 / 4, 21 / 8, 35 / 8])
 _Vector4 = tuple[float, float, float, float]
 
 
@@ -81,10 +91,28 @@ def _ellipsoid(params: _Params, index: int) -> tuple[_Vector4, float, tuple[Vect
 
 
 @kernel_helper
-def _harmonic_basis(means: Float32Array, index: int, xyzt: _Vector4) -> _Vector4:
-    x, y, z = combine(1.0, get_vector(means, index), -1.0, xyzt[:3])
-    scale = _LINEAR / max(math.sqrt(x * x + y * y + z * z), 1e-12)
-    return SH_C0, -scale * y, scale * z, -scale * x
+def higher_harmonics(direction: Vector) -> tuple[float, ...]:
+    """Return the 15 harmonics of degrees 1 to 3 along a unit vector, whose entries are numbers or SIMD lanes."""
+    x, y, z = direction
+    xx, yy, zz = x * x, y * y, z * z
+    first = -_ROOT_3 * y, _ROOT_3 * z, -_ROOT_3 * x
+    second = _ROOT_15 * x * y, -_ROOT_15 * y * z, _ROOT_5_4 * (3 * zz - 1), -_ROOT_15 * x * z, _ROOT_15 / 2 * (xx - yy)
+    third = (
+        _ROOT_35_8 * y * (yy - 3 * xx),
+        _ROOT_105 * x * y * z,
+        _ROOT_21_8 * y * (1 - 5 * zz),
+        _ROOT_7_4 * z * (5 * zz - 3),
+        _ROOT_21_8 * x * (1 - 5 * zz),
+        _ROOT_105 / 2 * z * (xx - yy),
+        _ROOT_35_8 * x * (3 * yy - xx),
+    )
+    return *first, *second, *third
+
+
+@kernel_helper
+def _harmonic_basis(means: Float32Array, index: int, xyzt: _Vector4) -> tuple[float, ...]:
+    offset = combine(1.0, get_vector(means, index), -1.0, xyzt[:3])
+    return SH_C0, *higher_harmonics(scaled(1 / max(math.sqrt(dot(offset, offset)), 1e-12), offset))
 
 
 @kernel_helper
@@ -104,11 +132,10 @@ def _forward_one(params: _Params, xyzt: _Vector4, outputs: Arrays, index: int) -
     for column, (i, j) in enumerate(UPPER_TRIANGLE):  # Σ = R S Sᵀ Rᵀ (3DGS, Eq. 6)
         covariances[index, column] = var_a * a[i] * a[j] + var_b * b[i] * b[j] + var_c * c[i] * c[j]
     basis = _harmonic_basis(means, index, xyzt)
-    for channel in range(3):
-        colour = 0.5
-        for term in range(params.harmonics.shape[1]):
-            colour += basis[term] * params.harmonics[index, term, channel]
-        colours[index, channel] = max(colour, 0)
+    colour = 0.5, 0.5, 0.5
+    for term in range(params.harmonics.shape[1]):
+        colour = combine(1.0, colour, basis[term], get_vector(params.harmonics[index], term))
+    put(colours, index, 0, (max(colour[0], 0.0), max(colour[1], 0.0), max(colour[2], 0.0)))
 
 
 @kernel_helper

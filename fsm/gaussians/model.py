@@ -59,6 +59,7 @@ class GaussianModel:
     background: float | tuple[float, ...] = 0.0  # The grey level or RGB colour that they were made for.
     min_presence: float = 0.0  # A 4D Gaussian is culled once it has faded to this fraction of its opacity.
     motion: Motion | None = None  # With this, the parameters are those of the canonical pose.
+    has_backdrop: bool = False  # Whether the background was filmed, and so belongs in an exported file too.
 
     @property
     def is_dynamic(self) -> bool:

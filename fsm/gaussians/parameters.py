@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from fsm.gaussians.activation_kernels import MAX_HARMONICS, Activate
+from fsm.gaussians.activation_kernels import Activate
 from fsm.gaussians.rasterizer import Gaussians
 from fsm.gaussians.spherical_harmonics import TERM_COUNTS, harmonics_to_rgb
 
@@ -72,12 +72,12 @@ class GaussianParameters:
 
     def activate(self, time: float, camera_centre: Float[Tensor, "3"]) -> Gaussians:
         """Return the Gaussians to render at `time`, with the colours that a camera at `camera_centre` sees."""
-        if self.means.is_cpu and self.harmonics.shape[1] <= MAX_HARMONICS:
+        if self.means.is_cpu:
             return Gaussians(*Activate.apply((*camera_centre.tolist(), float(time)), *self.tensors.values()))
         return self.reference_activate(time, camera_centre)
 
     def reference_activate(self, time: float, camera_centre: Float[Tensor, "3"]) -> Gaussians:
-        """Do what `activate` does in plain PyTorch, on any device and for harmonics of any degree."""
+        """Do what `activate` does in plain PyTorch, on any device."""
         static = self.at(time)
         colours = harmonics_to_rgb(self.harmonics, static.means.detach() - camera_centre.to(self.means))
         covariances = covariances_from(self.quaternions, self.log_scales)

@@ -19,7 +19,7 @@ def store_gaussians(model: GaussianModel) -> tuple[dict[str, Tensor], dict[str, 
     if model.motion:
         tensors |= {_MOTION + name: tensor for name, tensor in model.motion.tensors.items()}
     fields = vars(model.placement) | {"background": model.background, "least_presence": model.min_presence}
-    return tensors, {"cloud": fields}
+    return tensors, {"cloud": fields | {"has_backdrop": model.has_backdrop}}
 
 
 def restore_gaussians(tensors: dict[str, Tensor], header: dict[str, Any], device: torch.device) -> GaussianModel:
@@ -38,12 +38,13 @@ def restore_gaussians(tensors: dict[str, Tensor], header: dict[str, Any], device
     fields = header["cloud"]
     x, y, z = map(float, fields["origin"])
     placement = Placement((x, y, z), float(fields["unit"]), float(fields["near"]))
-    return GaussianModel(
-        parameters, placement, _background(fields["background"]), float(fields["least_presence"]), motion
-    )
+    background = restore_background(fields["background"])
+    has_backdrop = bool(fields.get("has_backdrop"))
+    return GaussianModel(parameters, placement, background, float(fields["least_presence"]), motion, has_backdrop)
 
 
-def _background(stored: Any) -> float | tuple[float, ...]:
+def restore_background(stored: Any) -> float | tuple[float, ...]:
+    """Read a grey level or a colour from a header."""
     if not isinstance(stored, list | tuple):
         return float(stored)
     red, green, blue = map(float, stored)

@@ -1,7 +1,8 @@
 """Fitting Gaussians to an encoded capture. This chooses the fit that suits it, and hands that images and depths."""
 
+import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,26 +11,30 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from fsm.gaussians.fitting.initialization import initialize_gaussians
 from fsm.gaussians.fitting.moving.lone_subject import fit_lone_subject
 from fsm.gaussians.fitting.moving.one_camera import fit_one_camera
 from fsm.gaussians.fitting.moving.rig import fit_rig
 from fsm.gaussians.fitting.moving.rig_layout import Rig, find_rig
-from fsm.gaussians.fitting.moving.silhouettes import plain_background
 from fsm.gaussians.fitting.moving.subject_targets import LayeredInputs
-from fsm.gaussians.fitting.optimization import TrainingView, gaussian_budget, optimize_gaussians
+from fsm.gaussians.fitting.silhouettes import plain_background
+from fsm.gaussians.fitting.still.fit import StillCapture, fit_still
+from fsm.gaussians.fitting.still.schedule import Schedule
+from fsm.gaussians.fitting.views import TrainingView
 from fsm.gaussians.model import GaussianModel
 from fsm.motion.stereo import stereo_depths
 from fsm.motion.subjects import match_subjects, subject_motion
 from fsm.scene.layers import FLOW_AREA, LayeredViews, limit_area
-from fsm.scene.pseudo_views import pseudo_views
-from fsm.scene.separation import GivenMask, separate_layers
+from fsm.scene.quality import Quality, describe_duration, fit_seconds
+from fsm.scene.separation import separate_layers, shows_motion
 from fsm.scene.state import SceneState
+from fsm.scene.still_capture import between_inputs, checkpoint_for, still_capture
+from vision.data.captures.loading import fitted_alphas, fitted_motion_masks
+from vision.data.captures.record import Frame
 from vision.geometry.cameras import limit_long_side, resize_intrinsics
+from vision.io.images import Alpha
 from vision.io.pixels import resize
 
-_STEPS_PER_PSEUDO_VIEW = 25
-_MAX_PSEUDO_VIEWS = 200
+logger = logging.getLogger(__name__)
 _STEPS_PER_RIG_TIME = 50  # A fit takes at most one of a rig's times for so many of its steps.
 _STEREO_SIDE = 256
 _MIN_INVERSE_DEPTH = 1e-3
@@ -37,36 +42,53 @@ _BACKGROUND_SHARE = 0.5  # The background of a moving scene gets this share of a
 
 
 @torch.no_grad()
-def fit_gaussians(state: SceneState, steps: int, given_masks: Iterable[GivenMask]) -> GaussianModel:
-    """Fit Gaussians to a scene's source views. The same scene always gives the same Gaussians.
+def fit_gaussians(state: SceneState, frames: Sequence[Frame], quality: Quality, *, motion_seen: bool) -> GaussianModel:
+    """Fit Gaussians to a scene's source views, which are `frames`. The same scene always gives the same Gaussians."""
+    views = training_views(state)
+    moving_fit = _choose_moving_fit(state, frames, views, quality, motion_seen)
+    duration = describe_duration(fit_seconds(quality, state.size_hw, moves=moving_fit is not None))
+    logger.info(
+        "Fitting the Gaussians of a %s scene takes %s on two CPU cores.", "moving" if moving_fit else "still", duration
+    )
+    if moving_fit:
+        return moving_fit()
+    state = replace(state, dynamic=False)
+    views = list(map(_with_alpha, views, fitted_alphas(frames, state.size_hw)))
+    schedule = quality.schedule(state.size_hw)
+    capture = still_capture(state, views, schedule)
+    checkpoint = checkpoint_for(state, capture, schedule)
+    gaussians = fit_still(capture, schedule, state.network.device, checkpoint)
+    checkpoint.remove()
+    return replace(gaussians, has_backdrop=not any(view.alpha for view in views))
 
-    `given_masks` are the user's masks of what moves, which only the fit of one camera needs.
-    """
-    rng = np.random.default_rng(0)
-    views = _training_views(state)
-    device = state.network.device
+
+def _choose_moving_fit(
+    state: SceneState, frames: Sequence[Frame], views: list[TrainingView], quality: Quality, motion_seen: bool
+) -> Callable[[], GaussianModel] | None:
+    """Return the fit that suits a moving scene, or None if the scene stands still."""
     if not (state.dynamic and state.coordinates.duration > 0):
-        return _fit_still(state, partial(_input_depth, state), steps, gaussian_budget(state.size_hw), rng)
+        return None
+    rng = np.random.default_rng(0)
+    device = state.network.device
     background = plain_background(views)
     if background is not None:
-        return fit_lone_subject(views, background, steps, rng, device)
-    rig = find_rig([view.camera for view in views], max(8, steps // _STEPS_PER_RIG_TIME))
+        return partial(fit_lone_subject, views, background, quality.steps, rng, device)
+    rig = find_rig([view.camera for view in views], max(8, quality.steps // _STEPS_PER_RIG_TIME))
     if rig:
-        return fit_rig(views, rig, *_rig_depths(state, rig), steps, rng, device)
-    return _fit_layers(separate_layers(state, given_masks), views, steps, rng)
+        return partial(fit_rig, views, rig, *_rig_depths(state, rig), quality.steps, rng, device)
+    if not (motion_seen or shows_motion(state, frames)):
+        return None
+    masks = fitted_motion_masks(frames, state.size_hw)
+    return lambda: _fit_layers(separate_layers(state, masks), views, quality.schedule(state.size_hw), rng)
 
 
-def _fit_still(
-    state: SceneState, depth_of: Callable[[int], Tensor], steps: int, count: int, rng: np.random.Generator
+def _with_alpha(view: TrainingView, alpha: Alpha | None) -> TrainingView:
+    return view if alpha is None else view._replace(alpha=lambda: torch.tensor(alpha) / 255)
+
+
+def _fit_layers(
+    state: SceneState, views: list[TrainingView], schedule: Schedule, rng: np.random.Generator
 ) -> GaussianModel:
-    views = _training_views(state)
-    gaussians = initialize_gaussians(views, depth_of, rng, round(count / 3))
-    gaussians = replace(gaussians, parameters=gaussians.parameters.to(state.network.device))
-    pseudo_count = min(_MAX_PSEUDO_VIEWS, steps // _STEPS_PER_PSEUDO_VIEW) if len(views) > 1 else 0
-    return optimize_gaussians(gaussians, views, pseudo_views(state, pseudo_count, rng) or views, steps, count, rng)
-
-
-def _fit_layers(state: SceneState, views: list[TrainingView], steps: int, rng: np.random.Generator) -> GaussianModel:
     """Fit the background as a still scene whose images are the plates, and then what moves before it."""
     assert state.layers is not None
     assert state.stored_views is not None
@@ -86,14 +108,20 @@ def _fit_layers(state: SceneState, views: list[TrainingView], steps: int, rng: n
         return torch.einsum("ij,jhw->ihw", scale * world_from_normalized[:3, :3].to(flow), flow)
 
     plates = replace(state, dynamic=False, stored_views=state.stored_views._replace(frames=state.layers.plates))
-    count = round(_BACKGROUND_SHARE * gaussian_budget(state.size_hw))
-    background = _fit_still(
-        plates, lambda view: depths(view)[0].cpu(), math.ceil(_BACKGROUND_SHARE * steps), count, rng
-    )
-    return fit_one_camera(LayeredInputs(views, subjects, scene_flow), background, steps, rng)
+    steps = schedule.steps
+    count = round(_BACKGROUND_SHARE * schedule.count)
+    # The subjects are fitted to the views as they are, and their harmonics are of degree 1.
+    schedule = Schedule(math.ceil(_BACKGROUND_SHARE * steps), count, degree=1, corrects_views=False)
+    capture = StillCapture(training_views(plates), lambda view: depths(view)[0].cpu(), between_inputs(plates, schedule))
+    checkpoint = checkpoint_for(plates, capture, schedule)
+    background = fit_still(capture, schedule, state.network.device, checkpoint)
+    gaussians = fit_one_camera(LayeredInputs(views, subjects, scene_flow), background, steps, rng)
+    checkpoint.remove()
+    return gaussians
 
 
-def _training_views(state: SceneState) -> list[TrainingView]:
+def training_views(state: SceneState) -> list[TrainingView]:
+    """Return a scene's inputs as a fit takes them."""
     (source_views,) = state.source_views
     views = []
     for index, camera in enumerate(state.cameras):
@@ -116,10 +144,3 @@ def _rig_depths(state: SceneState, rig: Rig) -> tuple[Tensor, Tensor]:
 def _input_image(state: SceneState, index: int) -> Float[Tensor, "3 height width"]:
     assert state.stored_views is not None
     return state.stored_views.frames.images([index], state.size_hw)[0]
-
-
-def _input_depth(state: SceneState, index: int) -> Float[Tensor, "height width"]:
-    """Render an input's depth from the other views. It has no parallax against itself, so would match at any depth."""
-    (source_views,) = state.source_views
-    others = [other for other in range(len(state.cameras)) if other != index] or [index]
-    return torch.as_tensor(state.decode(state.cameras[index], [source_views.subset(others)]).depth)

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Bool
 from torch import Tensor
 
-from fsm.gaussians.fitting.optimization import TrainingView
+from fsm.gaussians.fitting.views import TrainingView
 from fsm.model.decoders.source_views import to_float64
 from fsm.motion.warps import Pinhole, warp_from
 from fsm.scene.camera import Camera, RenderedView

@@ -17,11 +17,12 @@ from fsm.scene.camera_paths import path_cameras
 from fsm.scene.encoding import encode_frames, input_frames, most_common_size
 from fsm.scene.files import load_scene, save_scene
 from fsm.scene.gaussian_fit import fit_gaussians
+from fsm.scene.quality import QUALITIES, FromQuality, Quality, choose_quality, describe_duration, encoding_seconds
 from fsm.scene.representations.base import Representation
 from fsm.scene.representations.gaussians import GaussianRepresentation
 from fsm.scene.representations.layered import LayeredRepresentation
 from fsm.scene.representations.memory import MemoryRepresentation
-from fsm.scene.separation import can_have_layers, finds_a_subject, separate_layers
+from fsm.scene.separation import can_have_layers, finds_a_subject, separate_layers, shows_motion
 from fsm.scene.state import SceneState
 from fsm.scene.view_budget import limit_views
 from vision.core.devices import choose_device
@@ -34,6 +35,8 @@ from vision.geometry.cameras import limit_long_side
 from vision.sfm.unposed import load_or_estimate_poses
 
 logger = logging.getLogger(__name__)
+_DRAFT_SIZE = FromQuality(QUALITIES["draft"].size)
+_DRAFT_STEPS = FromQuality(QUALITIES["draft"].steps)
 
 
 class Scene:
@@ -123,12 +126,13 @@ def reconstruct(
     capture: str | os.PathLike[str],
     *,
     weights: str | os.PathLike[str] | None = None,
-    size: int = 256,
+    quality: str = "draft",
+    size: int = _DRAFT_SIZE,
     format: str | None = None,
     dynamic: bool | None = None,
     max_views: int | None = None,
     gaussians: bool = False,
-    steps: int = 2000,
+    steps: int = _DRAFT_STEPS,
     motion_masks: str | os.PathLike[str] | None = None,
     keep_views: int | None = None,
     device: str = "auto",
@@ -138,6 +142,7 @@ def reconstruct(
     Args:
         capture: A capture's folder or pose file. Or a video or a folder of photographs, whose poses are then found.
         weights: A run folder or a weights file. By default, the weights that come with the package.
+        quality: `draft`, `good` or `best`. It sets `size` and `steps` unless they are given, and the Gaussians' detail.
         size: The long side at which source views are stored and paths are rendered. Images are never enlarged.
         format: Read the capture in this format, not the detected one.
         dynamic: Whether the scene moves. By default, what the capture's format says, or what a video shows.
@@ -153,6 +158,7 @@ def reconstruct(
         raise InputError("size, max_views and steps must be at least 1.")
     if keep_views is not None and keep_views < 0:
         raise InputError(f"keep_views must not be negative, and is {keep_views}.")
+    settings = choose_quality(quality, size, steps)
     network = load_weights(weights).to(choose_device(device))
     if gaussians:
         check_gaussian_fit(network, weights)
@@ -160,14 +166,17 @@ def reconstruct(
         if dynamic is False:
             raise InputError("Masks of what moves are of no use in a static scene. Leave out one or the other.")
         dynamic = True
-    loaded = load_or_estimate_poses(capture, format, size=size, dynamic=dynamic)
+    loaded = load_or_estimate_poses(capture, format, size=settings.size, dynamic=dynamic)
     if motion_masks is not None:
         loaded = attach_motion_masks(loaded, motion_masks)
     if dynamic is not None:
         loaded = replace(loaded, dynamic=dynamic, motion_seen=dynamic)
     frames = thin_views(input_frames(loaded), max_views, dynamic=loaded.dynamic)
-    size_hw = limit_long_side(most_common_size(frames), size)
-    return build_scene(network, loaded, frames, size_hw, gaussians=gaussians, steps=steps, keep_views=keep_views)
+    size_hw = limit_long_side(most_common_size(frames), settings.size)
+    if quality != "draft" and not gaussians:  # A fit says how long it takes once its kind is known.
+        duration = describe_duration(encoding_seconds(len(frames), size_hw, moves=loaded.motion_seen))
+        logger.info("%d views of %d×%d take %s on two CPU cores.", len(frames), *size_hw[::-1], duration)
+    return build_scene(network, loaded, frames, size_hw, fit=settings if gaussians else None, keep_views=keep_views)
 
 
 def check_gaussian_fit(network: Network, weights: str | os.PathLike[str] | None) -> None:
@@ -185,22 +194,19 @@ def build_scene(
     frames: Sequence[Frame],
     size_hw: tuple[int, int],
     *,
-    gaussians: bool,
-    steps: int,
+    fit: Quality | None,
     keep_views: int | None = None,
 ) -> Scene:
     """Make a scene of `size_hw` from some `frames` of a capture. `fsm evaluate` scores what this gives users."""
     state, gaussian_model = encode_frames(network, frames, size_hw, capture.dynamic)
-    if gaussians and gaussian_model is None:
-        gaussian_model = fit_gaussians(state, steps, fitted_motion_masks(frames, size_hw))
+    if fit and gaussian_model is None:
+        gaussian_model = fit_gaussians(state, frames, fit, motion_seen=capture.motion_seen)
     if keep_views is not None:
         state = limit_views(state, keep_views, remember=gaussian_model is None)
     if gaussian_model is None and can_have_layers(state):
         stored_frames = [frames[view] for view in state.stored_indices.tolist()]
-        if capture.motion_seen or any(frame.motion_mask for frame in stored_frames) or finds_a_subject(state):
+        if capture.motion_seen or shows_motion(state, stored_frames):
             state = separate_layers(state, fitted_motion_masks(stored_frames, size_hw))
-        else:
-            logger.info("The frames have times, but nothing moves in a sample of them. --dynamic looks in every one.")
     return make_scene(state, gaussian_model)
 
 

@@ -11,6 +11,7 @@ import torch
 from fsm.gaussians.files import read_splat_file, write_gaussians
 from fsm.gaussians.model import GaussianModel, Placement, View
 from fsm.gaussians.parameters import GaussianParameters
+from fsm.gaussians.storage import restore_background
 from fsm.scene.camera import Camera, Colour, RenderedView
 from fsm.scene.camera_paths import Trajectory, path_cameras
 from vision.core.errors import InputError
@@ -25,10 +26,16 @@ _FORMAT_VERSION = 2  # Version 1 had the poses in the first comment, which was t
 _MAX_CAMERAS = 24  # Some viewers look for the header's end only in the first 10 kB.
 
 
-def write_splat_file(path: Path, gaussians: GaussianParameters, cameras: list[Camera], near: float) -> None:
-    """Write static Gaussians. A PLY file also gets comments with the cameras and near plane, for our own commands."""
-    lens = {"intrinsics_px": cameras[0].intrinsics_px, "size_hw": cameras[0].size_hw}
-    first_comment = _COMMENT_PREFIX + json.dumps({"format_version": _FORMAT_VERSION, "near": near, **lens})
+def write_splat_file(path: Path, gaussians: GaussianParameters, cameras: list[Camera], model: GaussianModel) -> None:
+    """Write static Gaussians of `model`. A PLY file also gets comments with the cameras, for our own commands."""
+    fields = {
+        "format_version": _FORMAT_VERSION,
+        "near": model.placement.near * model.placement.unit,
+        "intrinsics_px": cameras[0].intrinsics_px,
+        "size_hw": cameras[0].size_hw,
+        "background": model.background if model.has_backdrop else 0,
+    }
+    first_comment = _COMMENT_PREFIX + json.dumps(fields)
     poses = [camera.world_from_camera[:3].flat for camera in evenly_spaced(cameras, _MAX_CAMERAS)]
     pose_comments = [_POSE_PREFIX + " ".join(f"{value:.9g}" for value in pose) for pose in poses]
     write_gaussians(path, gaussians, [first_comment, *pose_comments])
@@ -55,8 +62,8 @@ class SplatFile:
 
     def __init__(self, path: Path, device: torch.device) -> None:
         parameters, comments = read_splat_file(path)
-        self.cameras, near = _cameras_from_comment(comments) or _cameras_around(parameters)
-        self.gaussians = GaussianModel(parameters.to(device), Placement((0, 0, 0), 1, near))
+        self.cameras, near, background = _cameras_from_comment(comments) or (*_cameras_around(parameters), 0.0)
+        self.gaussians = GaussianModel(parameters.to(device), Placement((0, 0, 0), 1, near), background)
         poses = torch.stack([torch.from_numpy(camera.world_from_camera) for camera in self.cameras])
         self._inputs = Trajectory(poses, torch.arange(len(poses), dtype=torch.float64))
         self.depth_range = self.gaussians.depth_range(poses)
@@ -70,7 +77,8 @@ class SplatFile:
         return render_gaussians(self.gaussians, view, background)
 
 
-def _cameras_from_comment(comments: list[str]) -> tuple[list[Camera], float] | None:
+def _cameras_from_comment(comments: list[str]) -> tuple[list[Camera], float, float | tuple[float, ...]] | None:
+    """Return the cameras, the near plane and the background that `write_splat_file` noted."""
     for comment in (comment for comment in comments if comment.startswith(_COMMENT_PREFIX)):
         with suppress(AttributeError, ValueError, KeyError, TypeError, RuntimeError, InputError):
             fields = json.loads(comment.removeprefix(_COMMENT_PREFIX))
@@ -78,7 +86,7 @@ def _cameras_from_comment(comments: list[str]) -> tuple[list[Camera], float] | N
             poses = [torch.tensor([*map(float, row), 0, 0, 0, 1], dtype=torch.float64).view(4, 4) for row in rows]
             cameras = [Camera(pose.numpy(), tuple(fields["intrinsics_px"]), tuple(fields["size_hw"])) for pose in poses]
             if fields["format_version"] <= _FORMAT_VERSION and cameras and fields["near"] > 0:
-                return cameras, float(fields["near"])
+                return cameras, float(fields["near"]), restore_background(fields.get("background", 0))
         logger.warning("The file's comment about its cameras is damaged or from a newer trifocal, and is left out.")
     return None
 

@@ -16,7 +16,7 @@ from fsm.evaluation.metrics import Lpips, psnr, ssim
 from fsm.gaussians.fitting.moving.lone_subject import fit_lone_subject
 from fsm.gaussians.fitting.moving.rig import fit_rig
 from fsm.gaussians.fitting.moving.rig_layout import find_rig
-from fsm.gaussians.fitting.optimization import TrainingView
+from fsm.gaussians.fitting.views import TrainingView
 from fsm.model.config import NetworkConfig
 from fsm.model.decoders.guided.table_writing import write_views
 from fsm.model.ray_table.table import recall

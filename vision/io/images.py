@@ -19,6 +19,7 @@ from vision.io.heif import is_heif, open_heif
 from vision.io.profiles import apply_profile
 
 Pixels: TypeAlias = NDArray[np.uint8]  # An RGB image of shape (height, width, 3).
+Alpha: TypeAlias = NDArray[np.uint8]  # Height × width
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".heic", ".heif", ".hif")
 WEB_IMAGE_SUFFIXES = (*IMAGE_SUFFIXES, ".gif", ".avif", ".jfif")  # Captioned data sets also hold these.
@@ -74,6 +75,15 @@ def read_filled_image(path: Path, *, upright: bool = False) -> Pixels:
         rows, columns = distance_transform_edt(holes, return_distances=False, return_indices=True)
         rgba[holes] = rgba[rows[holes], columns[holes]]
     return np.ascontiguousarray(rgba[..., :3])
+
+
+def read_alpha(source: Path | bytes, *, upright: bool = False) -> Alpha | None:
+    """Return an image's opacity from 0 to 255, or None if none of it is transparent."""
+    with open_image(source) as (stored, _):
+        if not stored.has_transparency_data:
+            return None
+        alpha = np.array((ImageOps.exif_transpose(stored) if upright else stored).convert("RGBA").getchannel("A"))
+    return alpha if alpha.min() < 128 else None
 
 
 def to_rgb(image: Image.Image, *, guess_depth: bool = False) -> Pixels:

@@ -48,21 +48,22 @@ def densify_and_prune(
     Return the new Gaussians, and for each the index of the old one that it came from.
     """
     survivors = unpruned_indices(gaussians)
+    parents = survivors[strongest_gradients(stats.sums[survivors], stats.counts[survivors], target_count)]
+    unsplit = survivors[~torch.isin(survivors, parents)]
+    return concatenate([gaussians[unsplit], *split_in_two(gaussians[parents])]), torch.cat([unsplit, parents, parents])
+
+
+def strongest_gradients(sums: Tensor, view_counts: Tensor, target_count: int) -> Int[Tensor, " parent"]:
+    """Return the indices of the Gaussians to split, at most a third of them, to approach `target_count`."""
     # Unlike the paper's mean gradient, this score favours Gaussians that many views see.
-    scores = stats.sums / stats.counts.clamp(min=1).sqrt()
-    ranked = survivors[scores[survivors].argsort(descending=True, stable=True)]
-    split_count = min(max(target_count - len(survivors), 0), len(survivors) // 3)
-    parents = ranked[:split_count]
-    unsplit = ranked[split_count:].sort().values
-    parts = [gaussians[unsplit], *(_split(gaussians[parents], side) for side in (-1, 1))]
-    return concatenate(parts), torch.cat([unsplit, parents, parents])
+    scores = sums / view_counts.clamp(min=1).sqrt()
+    return scores.argsort(descending=True, stable=True)[: min(max(target_count - len(sums), 0), len(sums) // 3)]
 
 
-def _split(parents: GaussianParameters, side: int) -> GaussianParameters:
-    """Return each parent's child on one side, −1 or 1, along its longest axis."""
+def split_in_two(parents: GaussianParameters) -> list[GaussianParameters]:
+    """Return the children on the one and on the other side of each parent's longest axis."""
     is_longest = torch.nn.functional.one_hot(parents.log_scales.argmax(dim=1), 3)
     rotations = rotations_from(parents.quaternions)  # (3, 3, gaussian), with each Gaussian's axes as columns
-    longest_axes = (rotations * (parents.log_scales.exp() * is_longest).T).sum(dim=1).T
-    means = parents.means + side * _SPLIT_OFFSET * longest_axes
+    offsets = _SPLIT_OFFSET * (rotations * (parents.log_scales.exp() * is_longest).T).sum(dim=1).T
     log_scales = parents.log_scales + math.log(_SPLIT_SCALE) * is_longest
-    return replace(parents, means=means, log_scales=log_scales)
+    return [replace(parents, means=parents.means + side * offsets, log_scales=log_scales) for side in (-1, 1)]

@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
-from fsm.gaussians.fitting.optimization import TrainingView
+from fsm.gaussians.fitting.views import TrainingView, look_up
 from fsm.gaussians.model import GaussianModel, Placement, View
 from fsm.gaussians.parameters import GaussianParameters
+from fsm.gaussians.rasterizer import Pinhole
 from fsm.gaussians.spherical_harmonics import rgb_to_harmonics
 from vision.core.console import progress
 from vision.data.splits import evenly_spaced
-from vision.geometry.cameras import back_project, pixel_grid, project
+from vision.geometry.cameras import back_project, pixel_grid
 
 _MAX_VIEWS = 32
 _CANDIDATES_PER_GAUSSIAN = 2
@@ -25,12 +26,16 @@ _OPACITY_LOGIT = -1.0
 _HARMONIC_TERMS = 4  # Degree 1.
 _DEPTH_TOLERANCE = 0.04  # A view confirms a point whose depth is within this fraction of its depth map's.
 _FREE_SPACE = 0.85  # It sees through a point that is nearer than this fraction.
+_CLEARLY_FREE_SPACE = 0.7  # A fitted Gaussian knows its depth better than a depth map does.
 
 
 def initialize_gaussians(
     views: Sequence[TrainingView], depth_of: Callable[[int], Tensor], rng: np.random.Generator, count: int
 ) -> GaussianModel:
-    """Return at most `count` Gaussians, in units of the median depth. `depth_of(i)` is view i's depth map."""
+    """Return at most `count` Gaussians, in units of the median depth. `depth_of(i)` is view i's depth map.
+
+    Where that is infinite, the view shows empty space.
+    """
     indices = evenly_spaced(range(len(views)), _MAX_VIEWS)
     rgbd = [(views[index], depth_of(index).double()) for index in progress(indices, "Finding depth")]
     per_view = math.ceil(_CANDIDATES_PER_GAUSSIAN * count / len(rgbd))
@@ -38,7 +43,7 @@ def initialize_gaussians(
     points, *attributes = map(torch.cat, zip(*samples, strict=True))
 
     # A doubtful point has a wrong depth, and would be a floater.
-    votes = (_vote(points, view.camera, depth_map) for view, depth_map in rgbd)
+    votes = (_vote(points, view.camera, depth_map, _FREE_SPACE) for view, depth_map in rgbd)
     confirming, seeing_through = sum(votes, torch.zeros(2, 1))
     doubtful = seeing_through > confirming
     # Points that many views share are thinned out, and doubtful ones come last.
@@ -54,10 +59,21 @@ def initialize_gaussians(
     return GaussianModel(gaussians, placement)
 
 
+def lies_in_free_space(
+    points: Float[Tensor, "point 3"], views: Sequence[TrainingView], depth_of: Callable[[int], Tensor]
+) -> Bool[Tensor, " point"]:
+    """Tell which points clearly more views see through than confirm. Gaussians there are floaters."""
+    indices = evenly_spaced(range(len(views)), _MAX_VIEWS)
+    votes = (_vote(points, views[index].camera, depth_of(index), _CLEARLY_FREE_SPACE) for index in indices)
+    confirming, seeing_through = sum(votes, torch.zeros(2, 1))
+    return torch.gt(seeing_through, confirming + 1)
+
+
 def _sample_pixels(view: TrainingView, depth_map: Tensor, count: int, rng: np.random.Generator) -> tuple[Tensor, ...]:
     """Return the 3D points of random pixels, and their depths, sizes in the world and colours."""
     pose, intrinsics_px, size_hw, _ = view.camera
     pixels = torch.from_numpy(rng.permutation(depth_map.numel()))
+    pixels = pixels[depth_map.flatten()[pixels].isfinite()]
     if view.visibility:
         pixels = pixels[view.visibility().cpu().flatten()[pixels] > 0.5]
     pixels = pixels[:count]
@@ -66,13 +82,14 @@ def _sample_pixels(view: TrainingView, depth_map: Tensor, count: int, rng: np.ra
     return points, depths, depths / intrinsics_px[0], view.image().flatten(1).T[pixels]
 
 
-def _vote(points: Float[Tensor, "point 3"], camera: View, depth_map: Tensor) -> Float[Tensor, "2 point"]:
+def _vote(
+    points: Float[Tensor, "point 3"], camera: View, depth_map: Tensor, free_space: float
+) -> Float[Tensor, "2 point"]:
     """Return whether a view finds a surface at each point, and whether it sees through the point."""
-    points_px, depths = project(points, camera.world_from_camera, camera.intrinsics_px)
-    inside = ((points_px >= 0) & (points_px < points_px.new_tensor(camera.size_hw[::-1]))).all(dim=1) & (depths > 0)
-    columns, rows = torch.where(inside[:, None], points_px, 0).long().T
-    ratios = depths / depth_map[rows, columns]
-    return (inside & torch.stack([(ratios - 1).abs() < _DEPTH_TOLERANCE, ratios < _FREE_SPACE])).float()
+    pinhole = Pinhole(camera.world_from_camera, camera.intrinsics_px, camera.size_hw, near=0)
+    surfaces, depths, inside = look_up(depth_map, points, pinhole)
+    ratios = depths / surfaces
+    return (inside & torch.stack([(ratios - 1).abs() < _DEPTH_TOLERANCE, ratios < free_space])).float()
 
 
 def isotropic_gaussians(points: Tensor, pixel_sizes: Tensor, colours: Tensor, unit: float) -> GaussianParameters:

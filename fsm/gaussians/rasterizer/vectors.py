@@ -29,6 +29,18 @@ def dot(u: Vector, v: Vector) -> float:
 
 
 @kernel_helper
+def cross(u: Vector, v: Vector) -> Vector:
+    """Return u × v."""
+    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
+
+
+@kernel_helper
+def scaled(a: float, u: Vector) -> Vector:
+    """Return a u."""
+    return a * u[0], a * u[1], a * u[2]
+
+
+@kernel_helper
 def combine(a: float, u: Vector, b: float, v: Vector) -> Vector:
     """Return a u + b v."""
     return a * u[0] + b * v[0], a * u[1] + b * v[1], a * u[2] + b * v[2]

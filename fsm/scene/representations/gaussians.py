@@ -42,7 +42,7 @@ class GaussianRepresentation(Representation):
     def export(self, path: Path, time: float | None) -> None:
         suffix = path.suffix.lower()
         if suffix in SUFFIXES:
-            write_splat_file(path, self._visible(self.gaussians, time), self.state.cameras, self._near)
+            write_splat_file(path, self._visible(self.gaussians, time), self.state.cameras, self.gaussians)
         elif suffix not in (MOVING_SUFFIX, PAGE_SUFFIX):
             endings = ", ".join((*SUFFIXES, MOVING_SUFFIX))
             raise InputError(f"Cannot write {path}: give a name that ends in {endings} or {PAGE_SUFFIX}.")
@@ -67,11 +67,7 @@ class GaussianRepresentation(Representation):
         cameras = cameras_relative_to(origin, self.state.cameras)
         ground = find_ground(self._visible(centred, None), cameras)
         gaussians = relative_to(ground, self._visible(centred, time))
-        write_splat_file(path, gaussians, cameras_relative_to(ground.numpy(), cameras), self._near)
-
-    @property
-    def _near(self) -> float:
-        return self.gaussians.placement.near * self.gaussians.placement.unit
+        write_splat_file(path, gaussians, cameras_relative_to(ground.numpy(), cameras), self.gaussians)
 
     def _visible(self, model: GaussianModel, time: float | None) -> GaussianParameters:
         cameras = self.state.cameras

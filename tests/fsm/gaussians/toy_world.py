@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from fsm.gaussians.fitting.optimization import TrainingView
+from fsm.gaussians.fitting.views import TrainingView
 from fsm.gaussians.model import GaussianModel, Placement, View
 from fsm.gaussians.parameters import GaussianParameters, concatenate
 from fsm.gaussians.spherical_harmonics import rgb_to_harmonics

@@ -20,7 +20,7 @@ from vision.core.errors import InputError
 from vision.data.captures.assembly import same_aspect
 from vision.data.captures.record import Frame
 from vision.geometry.cameras import centre_crop
-from vision.io.images import Pixels, read_filled_image, read_image, resample
+from vision.io.images import Alpha, Pixels, read_alpha, read_filled_image, read_image, resample
 from vision.io.masks import paint_over, read_mask
 from vision.io.video import VideoReader
 
@@ -54,6 +54,15 @@ def fitted_visibility(frames: Iterable[Frame], size_hw: tuple[int, int]) -> Iter
     for frame in frames:
         visible = _fitted_mask(frame.ignore_mask, frame, size_hw, _MIN_VISIBLE_COVERAGE)
         yield None if visible is None or visible.all() else visible
+
+
+def fitted_alphas(frames: Iterable[Frame], size_hw: tuple[int, int]) -> Iterator[Alpha | None]:
+    """Yield the opacity of each of `fitted_images`, or None for one that has no transparent background."""
+    for frame in frames:
+        stored = frame.stored
+        can_be_cut_out = stored.video_index is None and not stored.has_holes
+        alpha = read_alpha(stored.encoded or stored.path, upright=stored.upright) if can_be_cut_out else None
+        yield None if alpha is None else _fit(_undistorted(alpha, frame), frame, size_hw)
 
 
 def read_frame_mask(path: Path, frame: Frame) -> NDArray[np.bool_]:

@@ -20,9 +20,8 @@ from fsm.gaussians.fitting.moving.assembly import Animation, assemble
 from fsm.gaussians.fitting.moving.deformation_field import DeformationField
 from fsm.gaussians.fitting.moving.nodes import NodeGraph
 from fsm.gaussians.fitting.moving.sets import SkinnedSet
-from fsm.gaussians.fitting.moving.silhouettes import HULL_VIEWS, most_open_time, silhouette, visual_hull
-from fsm.gaussians.fitting.moving.views import ViewPyramid
-from fsm.gaussians.fitting.optimization import HUBER_BETA, TrainingView
+from fsm.gaussians.fitting.silhouettes import HULL_VIEWS, most_open_time, silhouette, visual_hull
+from fsm.gaussians.fitting.views import TrainingView, ViewPyramid
 from fsm.gaussians.model import GaussianModel, Placement
 from fsm.gaussians.motion import node_transforms
 from fsm.gaussians.rasterizer import rasterize
@@ -30,6 +29,7 @@ from vision.core.console import progress
 from vision.geometry.trajectories import subject_point
 from vision.io.pixels import resize
 
+_HUBER_BETA = 0.05  # The loss is linear for larger errors.
 _STEPS_PER_STEP = 5  # These steps are much cheaper than those of a whole scene.
 _COARSE_SIDE = 100
 _FIRST_COUNT = 2500  # Gaussians at the start, once all times are fitted, and at the end.
@@ -113,7 +113,7 @@ class _Fit:
         raster = rasterize(self.gaussians.posed(transforms).activate(0, camera.centre), camera)
         raster = raster.learning_from(self._views.visibility(view, level))
         image = raster.over(self._background.view(3, 1, 1))
-        loss = F.smooth_l1_loss(image, self._views.image(view, level), beta=HUBER_BETA)
+        loss = F.smooth_l1_loss(image, self._views.image(view, level), beta=_HUBER_BETA)
         loss = loss + _RIGIDITY * 0.1**polish * self._graph.rigidity_loss(transforms)
         if polish < 0.5:  # Else a limb that lags would sooner take the background's colour than catch up.
             mask = silhouette(self._views.image(view, max(0, level - 1)), self._background).float()

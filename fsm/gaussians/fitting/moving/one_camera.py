@@ -17,8 +17,7 @@ from fsm.gaussians.fitting.moving.assembly import assemble
 from fsm.gaussians.fitting.moving.sets import GaussianSet
 from fsm.gaussians.fitting.moving.subject import Subject, image_loss
 from fsm.gaussians.fitting.moving.subject_targets import LayeredInputs, SubjectTargets
-from fsm.gaussians.fitting.moving.views import ViewPyramid, look_up
-from fsm.gaussians.fitting.optimization import shuffle_forever
+from fsm.gaussians.fitting.views import ViewPyramid, look_up, shuffle_forever
 from fsm.gaussians.model import GaussianModel
 from fsm.gaussians.rasterizer import Raster, rasterize
 from vision.core.console import progress

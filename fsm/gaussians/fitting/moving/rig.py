@@ -16,8 +16,7 @@ from fsm.gaussians.fitting.moving.rig_tracking import track
 from fsm.gaussians.fitting.moving.rig_views import Backdrops, RigViews
 from fsm.gaussians.fitting.moving.sets import GaussianSet
 from fsm.gaussians.fitting.moving.subject import Subject, opaque_loss
-from fsm.gaussians.fitting.moving.views import ViewPyramid
-from fsm.gaussians.fitting.optimization import TrainingView, shuffle_forever
+from fsm.gaussians.fitting.views import TrainingView, ViewPyramid, shuffle_forever
 from fsm.gaussians.model import GaussianModel
 from fsm.gaussians.rasterizer import Raster, rasterize
 from vision.core.console import progress

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fsm.gaussians.fitting.moving.nodes import nearest
 from fsm.gaussians.fitting.moving.rig_layout import Rig
-from fsm.gaussians.fitting.moving.views import ViewPyramid, is_in_front, look_up
+from fsm.gaussians.fitting.views import ViewPyramid, is_in_front, look_up
 from fsm.gaussians.parameters import GaussianParameters
 from fsm.gaussians.rasterizer import rasterize
 from vision.data.splits import evenly_spaced

@@ -15,8 +15,7 @@ from torch import Tensor
 from fsm.gaussians.fitting.moving.nodes import NodeGraph
 from fsm.gaussians.fitting.moving.rig_views import Backdrops, RigViews
 from fsm.gaussians.fitting.moving.subject import Subject
-from fsm.gaussians.fitting.moving.views import is_in_front, look_up
-from fsm.gaussians.fitting.optimization import shuffle_forever
+from fsm.gaussians.fitting.views import is_in_front, look_up, shuffle_forever
 from fsm.gaussians.rasterizer import rasterize
 from vision.core.console import progress
 

@@ -10,7 +10,7 @@ from fsm.gaussians.fitting.moving.colour_correction import ColourCorrection
 from fsm.gaussians.fitting.moving.rig_layout import Rig
 from fsm.gaussians.fitting.moving.sets import GaussianSet
 from fsm.gaussians.fitting.moving.subject import Loss, image_loss, opaque_loss
-from fsm.gaussians.fitting.moving.views import ViewPyramid
+from fsm.gaussians.fitting.views import ViewPyramid
 from fsm.gaussians.rasterizer import Pinhole, Raster, rasterize
 
 _COARSE_SIDE = 256

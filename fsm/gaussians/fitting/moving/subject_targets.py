@@ -11,8 +11,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fsm.gaussians.fitting.moving.subject import Loss, image_loss
-from fsm.gaussians.fitting.moving.views import ViewPyramid
-from fsm.gaussians.fitting.optimization import TrainingView
+from fsm.gaussians.fitting.views import TrainingView, ViewPyramid
 from fsm.gaussians.parameters import GaussianParameters
 from fsm.gaussians.rasterizer import Raster, rasterize
 

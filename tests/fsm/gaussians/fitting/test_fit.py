@@ -5,7 +5,9 @@ import torch
 from torch.testing import assert_close
 
 from fsm.gaussians.fitting.initialization import initialize_gaussians
-from fsm.gaussians.fitting.optimization import TrainingView, optimize_gaussians
+from fsm.gaussians.fitting.still.fit import StillCapture, fit_still
+from fsm.gaussians.fitting.still.schedule import Schedule
+from fsm.gaussians.fitting.views import TrainingView
 from fsm.gaussians.model import View
 
 SIDE = 12
@@ -37,7 +39,9 @@ def test_a_static_scene_starts_on_the_surface_without_points_that_other_views_se
 
 def test_optimisation_lowers_the_error_and_densifies_within_the_budget():
     initial = initialize([4.0] * 3)
-    fitted = optimize_gaussians(initial, VIEWS, VIEWS, 40, 3 * SIDE * SIDE, np.random.default_rng(0))
+    fitted = fit_still(
+        StillCapture(VIEWS, lambda _: torch.full((SIDE, SIDE), 4.0)), Schedule(40, 3 * SIDE * SIDE), torch.device("cpu")
+    )
     before, after = ((model.render(VIEWS[1].camera)[0] - IMAGE).abs().mean() for model in (initial, fitted))
     assert after < before / 2
     assert 2 * SIDE * SIDE < len(fitted.parameters) <= 3 * SIDE * SIDE

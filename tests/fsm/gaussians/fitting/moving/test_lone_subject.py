@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from fsm.gaussians.fitting.moving.lone_subject import fit_lone_subject
-from fsm.gaussians.fitting.moving.silhouettes import plain_background
+from fsm.gaussians.fitting.silhouettes import plain_background
 from tests.fsm.gaussians.toy_world import ball, ball_error, camera, render, training_view, wall
 
 BLUE = (0.1, 0.2, 0.9)

@@ -8,8 +8,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from fsm.gaussians.fitting.moving.views import ViewPyramid, look_up
-from fsm.gaussians.fitting.optimization import TrainingView
+from fsm.gaussians.fitting.views import TrainingView, ViewPyramid, look_up
 from vision.data.splits import evenly_spaced
 from vision.geometry.trajectories import subject_point
 

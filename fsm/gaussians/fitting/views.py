@@ -1,15 +1,16 @@
 """The input views of a fit in the Gaussians' own frame, with an image pyramid for fitting from coarse to fine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from fsm.gaussians.fitting.optimization import TrainingView
-from fsm.gaussians.model import Placement
+from fsm.gaussians.model import Placement, View
 from fsm.gaussians.rasterizer import Pinhole, Raster
 from vision.geometry.cameras import limit_long_side, resize_intrinsics
 from vision.io.pixels import resize
@@ -17,6 +18,16 @@ from vision.io.pixels import resize
 _CACHED_BYTES = 2**29
 _MIN_SIDE = 64  # No level of the pyramid is smaller than this.
 _DEPTH_TOLERANCE = 0.02  # A point that lies this fraction behind a surface is part of it.
+_Item = TypeVar("_Item")
+
+
+class TrainingView(NamedTuple):
+    """An image that the Gaussians are fitted to. It is loaded when it is needed."""
+
+    camera: View
+    image: Callable[[], Float[Tensor, "3 height width"]]
+    visibility: Callable[[], Float[Tensor, "height width"]] | None = None  # 0 for the pixels to ignore
+    alpha: Callable[[], Float[Tensor, "height width"]] | None = None  # 0 where the image is transparent
 
 
 class ViewPyramid:
@@ -52,17 +63,28 @@ class ViewPyramid:
 
     def visibility(self, view: int, level: int = 0) -> Float[Tensor, "height width"] | None:
         """Return 0 for a view's pixels to ignore and 1 for the others, or None if the capture has no masks."""
-        load = self._views[view].visibility
-        return resize(load()[None, None], self.size_hw(level))[0, 0].to(self.device) if load else None
+        return self._resized(self._views[view].visibility, level)
+
+    def alpha(self, view: int, level: int = 0) -> Float[Tensor, "height width"] | None:
+        return self._resized(self._views[view].alpha, level)
 
     def visible_part(self, values: Float[Tensor, "*channel height width"], view: int, level: int = 0) -> Tensor:
         """Return `values`, with 0 at a view's pixels to ignore."""
         visibility = self.visibility(view, level)
         return values if visibility is None else values * visibility
 
+    def _resized(self, load: Callable[[], Tensor] | None, level: int) -> Tensor | None:
+        return resize(load()[None, None], self.size_hw(level))[0, 0].to(self.device) if load else None
+
     def _load(self, view: int, level: int) -> Tensor:
         image = resize(self._views[view].image()[None], self.size_hw(level))[0]
         return (255 * image).round().byte().contiguous()
+
+
+def shuffle_forever(views: Sequence[_Item], rng: np.random.Generator) -> Iterator[_Item]:
+    """Yield all the views in a random order, again and again."""
+    while True:
+        yield from (views[index] for index in rng.permutation(len(views)))
 
 
 def look_up(maps: Float[Tensor, "*channel height width"], points: Tensor, camera: Pinhole) -> tuple[Tensor, ...]:

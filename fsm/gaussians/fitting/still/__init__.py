@@ -1,0 +1,1 @@
+"""The fit of a still scene, which is also the background of a moving one."""

@@ -1,0 +1,153 @@
+"""Fitting Gaussians to a still scene, one image a step (3DGS, §5.1), in rounds with upkeep between them."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from fsm.gaussians.fitting.densification import unpruned_indices
+from fsm.gaussians.fitting.initialization import initialize_gaussians, lies_in_free_space
+from fsm.gaussians.fitting.still.checkpoint import Checkpoint
+from fsm.gaussians.fitting.still.corrections import ViewCorrections
+from fsm.gaussians.fitting.still.loss import photometric_gradient
+from fsm.gaussians.fitting.still.optimizer import AutogradOptimizer, Optimizer
+from fsm.gaussians.fitting.still.schedule import EARLY_UNTIL, Schedule
+from fsm.gaussians.fitting.still.simd_optimizer import SimdOptimizer
+from fsm.gaussians.fitting.still.table import Table, gaussians_in, new_table
+from fsm.gaussians.fitting.still.upkeep import fade, grow, sort_in_space
+from fsm.gaussians.fitting.views import TrainingView, ViewPyramid, shuffle_forever
+from fsm.gaussians.model import GaussianModel, Placement
+from vision.core.console import progress
+
+logger = logging.getLogger(__name__)
+_INITIAL_SHARE = 0.5  # Of the final number of Gaussians
+# Fractions of the fit
+_CORRECT_FROM = 0.04
+_UPKEEP_UNTIL = 0.8
+
+
+@dataclass(frozen=True)
+class StillCapture:
+    """What a still fit learns from."""
+
+    views: Sequence[TrainingView]
+    depth_of: Callable[[int], Float[Tensor, "height width"]]  # Infinite where a view shows only the background
+    pseudo_views: Sequence[TrainingView] = ()  # Novel views that a network rendered between the inputs
+    background: Float[Tensor, "3"] | None = None  # The colour that shows where no Gaussian is, if not black
+
+
+def fit_still(
+    capture: StillCapture, schedule: Schedule, device: torch.device, checkpoint: Checkpoint | None = None
+) -> GaussianModel:
+    """Return the Gaussians of a still scene. With a `checkpoint` that holds an unfinished fit, that one goes on."""
+    capture = replace(capture, depth_of=cache(capture.depth_of))
+    rng = np.random.default_rng(0)
+    initial = initialize_gaussians(capture.views, capture.depth_of, rng, round(_INITIAL_SHARE * schedule.count))
+    harmonics = F.pad(initial.parameters.harmonics[:, :1], (0, 0, 0, schedule.terms(1) - 1))
+    table = new_table(replace(initial.parameters, harmonics=harmonics)).to(device)
+    fit = StillFit(capture, schedule, initial.placement, device)
+
+    done = 0
+    saved = checkpoint.load() if checkpoint else None
+    if saved:
+        tensors, header = saved
+        table = tensors["table"].to(device)
+        fit.corrections.tensors = {name: tensors[name] for name in fit.corrections.tensors}
+        done = header["rounds"]
+        logger.info("Going on with an unfinished fit, at step %d.", schedule.rounds[done - 1].stop)
+    for steps in progress(schedule.rounds[done:], "Fitting"):
+        table = fit.run(table, steps)
+        table = fit.upkeep(table, steps, len(initial.parameters))
+        done += 1
+        if checkpoint:
+            checkpoint.save_if_due({"table": table, **fit.corrections.tensors}, {"rounds": done})
+    background = 0.0 if capture.background is None else tuple(capture.background.tolist())
+    return GaussianModel(gaussians_in(table).map(Tensor.contiguous), initial.placement, background)
+
+
+class StillFit:
+    """Takes the steps of a fit. Each depends only on its number, the table and the corrections."""
+
+    def __init__(self, capture: StillCapture, schedule: Schedule, placement: Placement, device: torch.device) -> None:
+        self._capture = capture
+        self._schedule = schedule
+        self._views = ViewPyramid([*capture.views, *capture.pseudo_views], placement, device)
+        inputs = range(len(capture.views))
+        centres = torch.stack([self._views.pinhole(view).centre for view in inputs])
+        self.corrections = ViewCorrections(centres, enabled=schedule.corrects_views)
+
+        rng = np.random.default_rng(1)
+        self._order = np.array(list(islice(shuffle_forever(inputs, rng), schedule.steps)))
+        self._random_colours = torch.from_numpy(rng.random((schedule.steps, 3), np.float32))
+        if capture.pseudo_views:
+            (early,) = np.nonzero(rng.random(int(EARLY_UNTIL * schedule.steps)) < schedule.pseudo_share)
+            pseudo_views = shuffle_forever(range(len(inputs), len(self._views)), rng)
+            self._order[early] = list(islice(pseudo_views, len(early)))
+
+    def run(self, table: Table, steps: range) -> Table:
+        """Return the table after a round of steps."""
+        table = sort_in_space(table)
+        optimizer: Optimizer = SimdOptimizer(table) if table.is_cpu else AutogradOptimizer(table)
+        for step in steps:
+            self.step(optimizer, step)
+        return optimizer.table()
+
+    def step(self, optimizer: Optimizer, step: int) -> None:
+        """Render one view, and move the Gaussians towards its image."""
+        schedule = self._schedule
+        done = step / schedule.steps
+        view = int(self._order[step])
+        is_input = view < len(self._capture.views)
+        level = self._views.level_for(schedule.long_side(done, max(self._views.size_hw())))
+        camera = self._views.pinhole(view, level)
+        target = self._views.image(view, level)
+        if is_input:
+            camera = self.corrections.turned(view, camera)
+            target *= self.corrections.gain(view).to(target)
+        background = self._capture.background
+        alpha = self._views.alpha(view, level)
+        if alpha is not None and background is not None:  # On a colour that changes, only emptiness can match.
+            target += (1 - alpha) * (self._random_colours[step] - background).to(target).view(3, 1, 1)
+            background = self._random_colours[step]
+
+        channels = optimizer.render(camera, schedule.terms(done))
+        image = channels[:3]
+        if background is not None:
+            image = image.addcmul(1 - channels[4], background.to(image).view(3, 1, 1))
+        visibility = self._views.visibility(view, level)
+        if visibility is not None:
+            target = image.lerp(target, visibility)
+
+        grads = torch.empty_like(channels)
+        photometric_gradient(image, target, schedule.ssim_weight, out=grads[:3])
+        grads[3:] = 0
+        if visibility is not None:
+            grads[:3] *= visibility
+        if background is not None:
+            grads[4] = -torch.tensordot(background.to(grads), grads[:3], dims=1)
+        moment = optimizer.step(grads, schedule.rates(done))
+        if is_input and done >= _CORRECT_FROM:
+            self.corrections.learn(view, moment, image, target, schedule.position_factor(done))
+
+    def upkeep(self, table: Table, steps: range, initial_count: int) -> Table:
+        """Prune, fade and split the Gaussians after a round of `steps`."""
+        schedule = self._schedule
+        done = steps.stop / schedule.steps
+        if steps.start < EARLY_UNTIL * schedule.steps <= steps.stop:
+            self.corrections.end_trial()
+        table = table[unpruned_indices(gaussians_in(table))]
+        if done > _UPKEEP_UNTIL:
+            return table
+        if schedule.removes_floaters:
+            points = self._views.placement.to_world(gaussians_in(table).means)
+            floaters = lies_in_free_space(points, self._capture.views, self._capture.depth_of)
+            table = table if floaters.all() else table[~floaters.to(table.device)]
+            fade(table, len(steps) * (1 - done))
+        return grow(table, schedule.target_count(done, initial_count))

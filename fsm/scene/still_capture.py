@@ -1,0 +1,69 @@
+"""What the fit of a still scene learns from: the inputs, the network's depths and pseudo-views, and any background."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from fsm.gaussians.fitting.silhouettes import plain_background, silhouette
+from fsm.gaussians.fitting.still.checkpoint import Checkpoint
+from fsm.gaussians.fitting.still.fit import StillCapture
+from fsm.gaussians.fitting.still.schedule import Schedule
+from fsm.gaussians.fitting.views import TrainingView
+from fsm.scene.pseudo_views import pseudo_views
+from fsm.scene.state import SceneState
+from vision.io.cache import cache_folder
+
+_FAR_FACTOR = 0.15
+"""The sweep reaches to this fraction of its usual least inverse depth. That comes from features, which a plain wall
+lacks. A render suffers little from a wall that is put too near, but Gaussians there would be fog to other cameras."""
+
+
+def still_capture(state: SceneState, views: Sequence[TrainingView], schedule: Schedule) -> StillCapture:
+    """Gather what a fit to `views`, the scene's inputs, needs. Transparent images are stored on white."""
+    assert state.stored_views is not None
+    is_cut_out = any(view.alpha for view in views)
+    background = torch.ones(3) if is_cut_out else plain_background(views)
+    if background is not None:
+        return StillCapture(views, partial(_subject_depth, state, views, background), background=background)
+    sweep_ranges = state.stored_views.sweep_ranges * torch.tensor([_FAR_FACTOR, 1])
+    state = replace(state, stored_views=state.stored_views._replace(sweep_ranges=sweep_ranges))
+    return StillCapture(views, partial(_input_depth, state), between_inputs(state, schedule))
+
+
+def between_inputs(state: SceneState, schedule: Schedule) -> list[TrainingView]:
+    """Render as many pseudo-views as a fit uses."""
+    return pseudo_views(state, schedule.pseudo_count if len(state.cameras) > 1 else 0, np.random.default_rng(0))
+
+
+def checkpoint_for(state: SceneState, capture: StillCapture, schedule: Schedule) -> Checkpoint:
+    """Return a checkpoint that only a fit with the same images, cameras, weights and settings will find."""
+    assert state.stored_views is not None
+    frames, intrinsics_px, _ = state.stored_views
+    key = hashlib.sha256(repr((frames.file_name, schedule, [bool(view.alpha) for view in capture.views])).encode())
+    for tensor in (state.inputs.world_from_camera, intrinsics_px, *state.network.parameters()):
+        key.update(tensor.detach().cpu().double().numpy().tobytes())
+    return Checkpoint(cache_folder("fits") / f"{key.hexdigest()[:32]}.safetensors")
+
+
+def _input_depth(state: SceneState, index: int) -> Float[Tensor, "height width"]:
+    """Render an input's depth from the other views. It has no parallax against itself, so would match at any depth."""
+    (source_views,) = state.source_views
+    others = [other for other in range(len(state.cameras)) if other != index] or [index]
+    return torch.as_tensor(state.decode(state.cameras[index], [source_views.subset(others)]).depth)
+
+
+def _subject_depth(
+    state: SceneState, views: Sequence[TrainingView], background: Tensor, index: int
+) -> Float[Tensor, "height width"]:
+    """Return an input's depth, which is infinite from a pixel beyond the subject's outline on."""
+    view = views[index]
+    on_subject = view.alpha() > 0.5 if view.alpha else silhouette(view.image(), background)
+    on_subject = F.max_pool2d(on_subject[None].float(), 3, stride=1, padding=1)[0] > 0
+    return _input_depth(state, index).where(on_subject | ~on_subject.any(), torch.inf)
