@@ -9,13 +9,21 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fsm.scene.camera import Camera
+from fsm.scene.framing import frame_path
 from vision.core.errors import InputError
 from vision.core.limits import VIEWS
 from vision.core.settings import require_one_of
+from vision.data.splits import evenly_spaced
 from vision.geometry import trajectories
 from vision.geometry.poses import is_stationary
 
 PATHS = ("capture", "orbit", "spiral", "bullet-time")
+# The shares of its full width that a path tries in turn, until the inputs saw all that it shows
+_RADII = (1, 0.7, 0.5, 0.35)
+_ARCS = (1, 0.8, 0.6)
+# A step between cameras is a jump if it is this long as seen from the subject, and passes nearer cameras.
+_JUMP_RAD = 0.25
+_JUMP_SPACINGS = 2
 
 
 class Trajectory(NamedTuple):
@@ -35,9 +43,10 @@ def path_cameras(
     dynamic: bool = False,
     depth_range: tuple[float, float] | None = None,
 ) -> list[Camera]:
-    """Return `frames` cameras along a named path near the `inputs`, with the intrinsics and size of `template`.
+    """Return `frames` cameras along a named path near the `inputs`, with the lens and size of `template`.
 
     Time runs through the capture unless `time` freezes it. Bullet-time, and an orbit of a static scene, always do.
+    With a `depth_range`, the path zooms in and narrows as far as it takes to show only what the inputs saw.
     """
     if frames < 1:
         raise InputError(f"A path needs at least one frame, not {frames}.")
@@ -47,14 +56,20 @@ def path_cameras(
         time = float(inputs.times[len(inputs.times) // 2])
     poses, times = _smooth_trajectory(inputs, frames, evenly_in_time=dynamic)
     subject, subject_depth, radius = _find_subject(inputs.world_from_camera, depth_range)
+    if _is_unordered(inputs.world_from_camera, subject_depth):
+        poses = trajectories.orbit(inputs.world_from_camera, subject, frames)
+    candidates = [poses]
     if name == "bullet-time" and time is not None:
         position = np.interp([time], inputs.times, np.arange(len(inputs.times)))
-        frozen_pose = trajectories.interpolate_poses(inputs.world_from_camera, torch.from_numpy(position))
-        poses = trajectories.circle_around(frozen_pose.expand(frames, 4, 4), 1.5 * radius, subject_depth, turns=1)
+        frozen = trajectories.interpolate_poses(inputs.world_from_camera, torch.from_numpy(position)).expand_as(poses)
+        candidates = [trajectories.circle_around(frozen, 1.5 * radius * share, subject_depth, 1) for share in _RADII]
     elif name == "spiral":
-        poses = trajectories.circle_around(poses, radius, subject_depth, turns=2)
+        candidates = [trajectories.circle_around(poses, radius * share, subject_depth, 2) for share in _RADII]
     elif name == "orbit":
-        poses = trajectories.orbit(inputs.world_from_camera, subject, frames)
+        candidates = [trajectories.orbit(inputs.world_from_camera, subject, frames, share) for share in _ARCS]
+    poses = candidates[0]
+    if depth_range:
+        poses, template = frame_path(candidates, inputs.world_from_camera, template, depth_range)
     if time is not None:
         times = torch.full_like(times, time)
     rows = zip(poses.numpy(), times.tolist(), strict=True)
@@ -71,6 +86,17 @@ def _smooth_trajectory(inputs: Trajectory, frames: int, *, evenly_in_time: bool)
     poses = trajectories.interpolate_poses(inputs.world_from_camera, torch.from_numpy(positions))
     poses = trajectories.smooth_poses(poses, sigma_frames=frames * max(1 / 80, 0.4 / count))
     return Trajectory(poses, torch.from_numpy(np.interp(positions, range(count), inputs.times)))
+
+
+def _is_unordered(poses: Tensor, subject_depth: float) -> bool:
+    """Tell whether the cameras jump about, as a rig's or a folder of photographs' may. Their path would cut across."""
+    if len(poses) < 3:
+        return False
+    centres = poses[:, :3, 3]
+    step = float(centres.diff(dim=0).norm(dim=1).median())
+    distances = torch.cdist(centres[evenly_spaced(range(len(centres)), 64)], centres)
+    spacing = float(distances.masked_fill(distances < 1e-3 * subject_depth, torch.inf).amin(dim=1).median())
+    return step > max(_JUMP_RAD * subject_depth, _JUMP_SPACINGS * spacing)
 
 
 def _find_subject(poses: Tensor, depth_range: tuple[float, float] | None) -> tuple[Float[Tensor, "3"], float, float]:

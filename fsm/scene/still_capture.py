@@ -16,9 +16,11 @@ from fsm.gaussians.fitting.still.checkpoint import Checkpoint
 from fsm.gaussians.fitting.still.fit import StillCapture
 from fsm.gaussians.fitting.still.schedule import Schedule
 from fsm.gaussians.fitting.views import TrainingView
+from fsm.scene.camera import resized
 from fsm.scene.pseudo_views import pseudo_views
 from fsm.scene.state import SceneState
 from vision.io.cache import cache_folder
+from vision.io.pixels import resize
 
 _FAR_FACTOR = 0.15
 """The sweep reaches to this fraction of its usual least inverse depth. That comes from features, which a plain wall
@@ -56,7 +58,10 @@ def _input_depth(state: SceneState, index: int) -> Float[Tensor, "height width"]
     """Render an input's depth from the other views. It has no parallax against itself, so would match at any depth."""
     (source_views,) = state.source_views
     others = [other for other in range(len(state.cameras)) if other != index] or [index]
-    return torch.as_tensor(state.decode(state.cameras[index], [source_views.subset(others)]).depth)
+    working_hw = state.network.decoder.working_size(state.size_hw, state.network.config)  # Larger adds only colour.
+    camera = resized(state.cameras[index], max(working_hw))
+    depth = torch.as_tensor(state.decode(camera, [source_views.subset(others)]).depth)
+    return resize(depth.reciprocal()[None, None], state.size_hw)[0, 0].reciprocal()
 
 
 def _subject_depth(

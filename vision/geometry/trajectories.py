@@ -10,6 +10,8 @@ from torch import Tensor
 
 from vision.geometry.poses import Poses, Vector, flip_axes, look_along, nearest_orthogonal, pose_from
 
+_ORBIT_SMOOTHING_RAD = 0.3
+
 
 def interpolate_poses(world_from_camera: Poses, positions: Float[Tensor, " frames"]) -> Poses:
     """Return poses at fractional view numbers: straight between centres, along the shortest arc between rotations."""
@@ -56,8 +58,11 @@ def circle_around(world_from_camera: Poses, radius: float, subject_depth: float,
     return world_from_camera @ look_along(offsets, subject - offsets, down=offsets.new_tensor([0, 1, 0]))
 
 
-def orbit(world_from_camera: Poses, subject: Vector, frames: int) -> Poses:
-    """Return a path round `subject`, at the cameras' mean height and distance."""
+def orbit(world_from_camera: Poses, subject: Vector, frames: int, arc_share: float = 1) -> Poses:
+    """Return a path round `subject`, at the height and distance of the cameras that it passes.
+
+    If they do not surround it, the path swings back and forth over the middle `arc_share` of their arc.
+    """
     offsets = world_from_camera[:, :3, 3] - subject
     axis = _vertical_axis(world_from_camera)
     heights = offsets @ axis
@@ -65,13 +70,17 @@ def orbit(world_from_camera: Poses, subject: Vector, frames: int) -> Poses:
     radii = horizontal.norm(dim=-1)
     x_axis = F.normalize(horizontal[radii.argmax()], dim=0, eps=1e-30)
     y_axis = torch.linalg.cross(axis, x_axis)
-    azimuths = torch.atan2(horizontal @ y_axis, horizontal @ x_axis).sort().values
+    own_azimuths = torch.atan2(horizontal @ y_axis, horizontal @ x_axis)
+    azimuths = own_azimuths.sort().values
     gaps = torch.diff(azimuths, append=azimuths[:1] + 2 * math.pi)
     angles = torch.arange(frames, dtype=offsets.dtype) * (2 * math.pi / frames)
-    if gaps.max() > math.radians(100):  # The cameras do not surround it, so swing back and forth over their arc.
+    if gaps.max() > math.radians(100):
         half_arc = math.pi - gaps.max() / 2
-        angles = azimuths[gaps.argmax()] - half_arc + half_arc * angles.sin()
-    path = heights.mean() * axis + radii.mean() * (angles.cos()[:, None] * x_axis + angles.sin()[:, None] * y_axis)
+        angles = azimuths[gaps.argmax()] - half_arc + arc_share * half_arc * angles.sin()
+    weights = (torch.cos(angles[:, None] - own_azimuths) / _ORBIT_SMOOTHING_RAD**2).softmax(dim=1)
+    outward = angles.cos()[:, None] * x_axis + angles.sin()[:, None] * y_axis
+    path = (weights @ heights)[:, None] * axis + (weights @ radii)[:, None] * outward
+    path = F.normalize(path, eps=1e-30) * (weights @ offsets.norm(dim=-1))[:, None]
     sideways = world_from_camera[:, :3, 0].mean(0) @ axis  # Near ±1 if the cameras were held on their side
     down = torch.linalg.cross(-path, sideways.sign() * axis[None]) if sideways.abs() > 0.5 else axis
     return look_along(subject + path, -path, down)

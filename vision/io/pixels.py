@@ -19,7 +19,7 @@ def from_pixels(images: Iterable[Pixels]) -> Float[Tensor, "view 3 height width"
 
 def to_pixels(image: Float[Tensor, "3 height width"]) -> Pixels:
     """Round a tensor with values from 0 to 1 to an 8-bit RGB image."""
-    return (image.detach().float().clamp(0, 1) * 255).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
+    return image.detach().float().clamp(0, 1).mul_(255).round_().byte().permute(1, 2, 0).contiguous().cpu().numpy()
 
 
 def resize(

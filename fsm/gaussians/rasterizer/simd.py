@@ -187,6 +187,35 @@ def load(_: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
+def load_int16(_: Any, array: Any, start: Any) -> Any:
+    """Read `WIDTH` values of a contiguous int16 array, taken as flat, from any `start`. Bounds are not checked."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        kind = ir.VectorType(ir.IntType(16), WIDTH)
+        first = builder.gep(context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]])
+        return builder.sitofp(builder.load(builder.bitcast(first, kind.as_pointer()), align=2, typ=kind), _VECTOR)
+
+    return _LANES(array, start), generate
+
+
+@intrinsic
+def add_quarters(_: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """Add each group of four lanes to the same four values of a float32 array, taken as flat, from `start` on."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        kind = ir.VectorType(ir.FloatType(), 4)
+        first = builder.gep(context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]])
+        address = builder.bitcast(first, kind.as_pointer())
+        total = builder.load(address, align=4, typ=kind)
+        for lane in range(0, WIDTH, 4):
+            quarter = ir.VectorType(_INDEX, 4)(list(range(lane, lane + 4)))
+            total = builder.fadd(total, builder.shuffle_vector(values[2], values[2], quarter))
+        builder.store(total, address, align=4)
+
+    return types.void(array, start, lanes), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
     """Write the row that `load` reads."""
 

@@ -6,7 +6,7 @@ video from flickering, with no state between frames. Distances between views are
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ _HALF_TIME_STEPS = 6  # A gap of this many frames counts half of that.
 _MIN_DISTANCE_RAD = 1e-4
 _MIN_SPACING_RATIO = 0.4  # Seen from afar, close neighbours are one view: below this spacing per distance, ranks drop.
 _AXIAL_DISCOUNT = 0.6  # Moving along the optical axis changes an image less than moving across it.
+_DERIVED_IMAGES = 12
 _WRONG_SIDE_COST = 1e9
 _FADE_FRACTION = 0.2  # A view fades out as its score comes within this fraction of the best unselected view's.
 
@@ -53,6 +54,9 @@ class SourceViews:
     time_weight: float = 1.0  # How much a gap in time counts against a view. It is low if little in them moves.
 
     def __post_init__(self) -> None:
+        images = self.images
+        self.derived = lru_cache(_DERIVED_IMAGES)(lambda derive, *arguments: derive(images, *arguments))
+        """Returns `derive(images, *arguments)`, and keeps the latest results for the next frames of a path."""
         self._poses, intrinsics_px, self._times = map(to_float64, self.cameras)
         self._ranges = to_float64(self.sweep_ranges)
         self._half_fields_of_view = np.arctan(np.mean(self.size_hw) / 2 / intrinsics_px[:, :2].mean(axis=1))

@@ -13,6 +13,7 @@ from fsm.model.decoders.base import Decoder, Encoding, Rendering, Sources
 from fsm.model.decoders.guided import source_batch
 from fsm.model.decoders.guided.blend import Blend
 from fsm.model.decoders.guided.coarse_sweep import CoarseSweep
+from fsm.model.decoders.guided.detail import lost_detail
 from fsm.model.decoders.guided.fine_sweep import FineSweep
 from fsm.model.decoders.guided.layers import COARSE_STRIDE
 from fsm.model.decoders.guided.loss import Stages, depth_loss, image_loss, memory_loss
@@ -21,7 +22,7 @@ from fsm.model.decoders.guided.motion import motion_compensated_positions
 from fsm.model.decoders.guided.table_blend import TableBlend, source_support
 from fsm.model.decoders.guided.table_readout import TablePicture, TableReadout
 from fsm.model.decoders.guided.table_writing import write_views
-from fsm.model.decoders.guided.warping import Positions, source_positions, warp
+from fsm.model.decoders.guided.warping import source_positions
 from fsm.model.decoders.source_views import SourceViews
 from fsm.model.lacet.backbone import Backbone
 from fsm.model.ray_table.table import RayTable
@@ -109,7 +110,7 @@ class GuidedDecoder(Decoder):
         if full_source_hw != source_hw:
             positions = positions[:, :, :height, :width]
             view_weights = view_weights[..., :height, :width]
-            images = images + _lost_detail(sources, positions, view_weights, full_source_hw, size_hw)
+            images = images + lost_detail(sources, positions, view_weights, full_source_hw, size_hw)
         inverse_depths = torch.lerp(far, near, disparity)[:, 0]
         stages = Stages(sources, readout, coarse, fine, table and table.image)
         return Rendering(images.unflatten(0, (batch, count)), inverse_depths.unflatten(0, (batch, count)), stages)
@@ -143,16 +144,3 @@ def _source_size(scene: SourceViews, targets: Cameras, target_scale: float) -> S
     scale = 2 ** (round(8 * math.log2(target_scale * zoom)) / 8)
     height, width = (max(2, side if scale > _FULL_SIZE_ABOVE else round(side * scale)) for side in scene.size_hw)
     return height, width
-
-
-def _lost_detail(
-    sources: source_batch.SourceBatch, positions: Positions, view_weights: Tensor, full_hw: Size, size_hw: Size
-) -> Tensor:
-    """Warp and blend, at `size_hw`, what the sources lost in shrinking from `full_hw`. One view is loaded at a time."""
-    total = positions.new_zeros(len(positions), 3, *size_hw)
-    for view in range(positions.shape[1]):
-        full = source_batch.load_images([(scene, [indices[view]]) for scene, indices in sources.selected], full_hw)
-        detail = full[:, 0] - resize(sources.images[:, view], full_hw, "bicubic")
-        upsampled = resize(positions[:, view].movedim(-1, 1), size_hw).movedim(1, -1)
-        total.addcmul_(resize(view_weights[:, view, None], size_hw), warp(detail[:, None], upsampled[:, None])[:, 0])
-    return total

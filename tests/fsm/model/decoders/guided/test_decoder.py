@@ -10,6 +10,8 @@ from torch.utils._pytree import tree_map
 from torch.utils.data import default_collate
 
 from fsm.model.config import GuidedConfig
+from fsm.model.decoders.guided.detail import lost_detail, reference_lost_detail
+from fsm.model.decoders.guided.source_batch import load_images
 from fsm.training import ViewSampling, scene_data
 from tests.fsm.conftest import untrained_guided
 from vision.training.muon import MuonAdamW
@@ -63,3 +65,17 @@ def test_a_few_steps_lower_the_loss(device, autocast, batch):
         optimizer.zero_grad()
         losses.append(loss.item())
     assert losses[-1] < losses[0] - 0.05
+
+
+@torch.no_grad()
+def test_the_kernel_for_fine_detail_agrees_with_its_reference(batch):
+    sources = render(untrained_guided(guided=SMALL), batch).intermediates.sources
+    count, views = sources.images.shape[:2]
+    sources = sources._replace(images=load_images(sources.selected, (13, 11)))
+    torch.manual_seed(0)
+    positions = 0.7 * torch.randn(count, views, 9, 7, 2)  # Some lie outside the frame.
+    weights = torch.rand(count, views, 9, 7) * (torch.rand(count, views, 1, 1) > 0.3)
+    arguments = sources, positions, weights, (30, 26), (41, 35)
+    expected = reference_lost_detail(*arguments)
+    assert expected.std() > 0.02
+    assert_close(lost_detail(*arguments), expected, atol=1e-3, rtol=0)
