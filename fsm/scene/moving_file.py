@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fsm.gaussians.model import GaussianModel, View
 from fsm.gaussians.storage import restore_gaussians, store_gaussians
@@ -14,16 +15,29 @@ from vision.core.errors import InputError, first_line
 from vision.io.tensors import TensorFormat
 
 MOVING_SUFFIX = ".gaussians"
-_FORMAT = TensorFormat("FSM Gaussians", version=1)
+_FORMAT = TensorFormat("FSM Gaussians", version=2)  # Version 1 had 32 bits for everything.
+_HALVED = ("log_scales", "quaternions", "opacity_logits", "harmonics", "node_weights")  # Positions need all their bits.
+_HALF_LIMIT = 6e4
 
 
 def write_moving_file(path: Path, gaussians: GaussianModel, cameras: list[Camera]) -> None:
     """Write Gaussians, whose time runs from 0 to 1, with the input cameras, whose times are the capture's own."""
     tensors, header = store_gaussians(gaussians)
+    tensors = {name: _halved(name, tensor) for name, tensor in tensors.items()}
     tensors["cameras.world_from_camera"] = torch.from_numpy(np.stack([camera.world_from_camera for camera in cameras]))
     tensors["cameras.intrinsics_px"] = torch.tensor([camera.intrinsics_px for camera in cameras], dtype=torch.float64)
     tensors["cameras.times"] = torch.tensor([camera.time for camera in cameras], dtype=torch.float64)
     _FORMAT.save(path, tensors, header | {"size_hw": cameras[0].size_hw})
+
+
+def _halved(name: str, tensor: Tensor) -> Tensor:
+    if tensor.dtype == torch.int32 and tensor.max() <= torch.iinfo(torch.int16).max:
+        return tensor.short()
+    return tensor.clamp(-_HALF_LIMIT, _HALF_LIMIT).half() if name.endswith(_HALVED) else tensor
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.to({torch.int16: torch.int32, torch.float16: torch.float32}.get(tensor.dtype, tensor.dtype))
 
 
 class MovingFile:
@@ -31,6 +45,7 @@ class MovingFile:
 
     def __init__(self, path: Path, device: torch.device) -> None:
         tensors, header = _FORMAT.load(path)
+        tensors = {name: _widened(tensor) for name, tensor in tensors.items()}
         try:
             self.gaussians = restore_gaussians(tensors, header, device)
             names = ("world_from_camera", "intrinsics_px", "times")

@@ -80,8 +80,7 @@ class StillFit:
         self._schedule = schedule
         self._views = ViewPyramid([*capture.views, *capture.pseudo_views], placement, device)
         inputs = range(len(capture.views))
-        centres = torch.stack([self._views.pinhole(view).centre for view in inputs])
-        self.corrections = ViewCorrections(centres, enabled=schedule.corrects_views)
+        self.corrections = ViewCorrections(list(map(self._views.pinhole, inputs)), enabled=schedule.corrects_views)
 
         rng = np.random.default_rng(1)
         self._order = np.array(list(islice(shuffle_forever(inputs, rng), schedule.steps)))

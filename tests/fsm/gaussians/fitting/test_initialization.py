@@ -1,12 +1,10 @@
-"""Initialising and optimising Gaussians for a wall at z = 4, with no network and no scene."""
+"""Initialising Gaussians for a wall at z = 4, with no network and no scene."""
 
 import numpy as np
 import torch
 from torch.testing import assert_close
 
-from fsm.gaussians.fitting.initialization import initialize_gaussians
-from fsm.gaussians.fitting.still.fit import StillCapture, fit_still
-from fsm.gaussians.fitting.still.schedule import Schedule
+from fsm.gaussians.fitting.initialization import initialize_gaussians, lies_in_free_space
 from fsm.gaussians.fitting.views import TrainingView
 from fsm.gaussians.model import View
 
@@ -37,11 +35,13 @@ def test_a_static_scene_starts_on_the_surface_without_points_that_other_views_se
     assert_close(model.in_world(time=0).means[:, 2], torch.full((SIDE * SIDE,), 4.0))
 
 
-def test_optimisation_lowers_the_error_and_densifies_within_the_budget():
-    initial = initialize([4.0] * 3)
-    fitted = fit_still(
-        StillCapture(VIEWS, lambda _: torch.full((SIDE, SIDE), 4.0)), Schedule(40, 3 * SIDE * SIDE), torch.device("cpu")
-    )
-    before, after = ((model.render(VIEWS[1].camera)[0] - IMAGE).abs().mean() for model in (initial, fitted))
-    assert after < before / 2
-    assert 2 * SIDE * SIDE < len(fitted.parameters) <= 3 * SIDE * SIDE
+def test_no_gaussian_starts_where_a_view_shows_empty_space():
+    left_half = torch.full((SIDE, SIDE), 4.0).index_fill(1, torch.arange(SIDE // 2, SIDE), torch.inf)
+    model = initialize_gaussians(VIEWS, lambda _: left_half, np.random.default_rng(0), count=SIDE * SIDE)
+    assert model.in_world(time=0).means[:, 0].max() < 0
+
+
+def test_only_points_well_before_the_surface_lie_in_free_space():
+    points = torch.tensor([[0.0, 0, 2], [0, 0, 3.5], [0, 0, 4], [0, 0, 9], [50, 0, 2], [0, 0, -2]])
+    floaters = lies_in_free_space(points, VIEWS, lambda _: torch.full((SIDE, SIDE), 4.0))
+    assert floaters.tolist() == [True, False, False, False, False, False]
