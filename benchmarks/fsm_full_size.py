@@ -23,9 +23,8 @@ from fsm.gaussians.fitting.still.table import gaussians_in, new_table
 from fsm.gaussians.fitting.still.upkeep import sort_in_space
 from fsm.model.weights import load_weights
 from fsm.scene.encoding import encode_frames, most_common_size
-from fsm.scene.gaussian_fit import training_views
 from fsm.scene.quality import QUALITIES
-from fsm.scene.still_capture import still_capture
+from fsm.scene.still_capture import still_capture, training_views
 from vision.data.captures.discovery import load_capture
 from vision.geometry.cameras import limit_long_side
 

@@ -26,7 +26,7 @@ def frame_path(
 ) -> tuple[Poses, Camera]:
     """Return the first path whose borders the `inputs` saw, and `lens` zoomed in just enough. Or else the last."""
     near, far = depth_range
-    depths = 1 / torch.lerp(*inputs.new_tensor([1 / far, 1 / near]), inputs.new_tensor(_DISPARITIES))
+    depths = (1 / far + (1 / near - 1 / far) * inputs.new_tensor(_DISPARITIES)).reciprocal()
     for poses in candidates:
         sampled = poses[evenly_spaced(range(len(poses)), _SAMPLED_FRAMES)]
         distances = torch.stack([pose_distances(pose, inputs, float(depths.mean())) for pose in sampled])

@@ -25,13 +25,13 @@ from fsm.motion.stereo import stereo_depths
 from fsm.motion.subjects import match_subjects, subject_motion
 from fsm.scene.layers import FLOW_AREA, LayeredViews, limit_area
 from fsm.scene.quality import Quality, describe_duration, fit_seconds
-from fsm.scene.separation import separate_layers, shows_motion
+from fsm.scene.separation import separate_layers
 from fsm.scene.state import SceneState
-from fsm.scene.still_capture import between_inputs, checkpoint_for, still_capture
-from vision.data.captures.loading import fitted_alphas, fitted_motion_masks
+from fsm.scene.still_capture import between_inputs, checkpoint_for, still_capture, training_views, with_alphas
+from fsm.scene.stillness import fits_as_still
+from vision.data.captures.loading import fitted_motion_masks
 from vision.data.captures.record import Frame
 from vision.geometry.cameras import limit_long_side, resize_intrinsics
-from vision.io.images import Alpha
 from vision.io.pixels import resize
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def fit_gaussians(state: SceneState, frames: Sequence[Frame], quality: Quality, 
     if moving_fit:
         return moving_fit()
     state = replace(state, dynamic=False)
-    views = list(map(_with_alpha, views, fitted_alphas(frames, state.size_hw)))
+    views = with_alphas(views, frames)
     schedule = quality.schedule(state.size_hw)
     capture = still_capture(state, views, schedule)
     checkpoint = checkpoint_for(state, capture, schedule)
@@ -76,14 +76,11 @@ def _choose_moving_fit(
     rig = find_rig([view.camera for view in views], max(8, quality.steps // _STEPS_PER_RIG_TIME))
     if rig:
         return partial(fit_rig, views, rig, *_rig_depths(state, rig), quality.steps, rng, device)
-    if not (motion_seen or shows_motion(state, frames)):
+    if not motion_seen and not any(frame.motion_mask for frame in frames) and fits_as_still(state):
+        logger.warning("The frames have times, but a still scene explains them, and is fitted. --dynamic overrules.")
         return None
     masks = fitted_motion_masks(frames, state.size_hw)
     return lambda: _fit_layers(separate_layers(state, masks), views, quality.schedule(state.size_hw), rng)
-
-
-def _with_alpha(view: TrainingView, alpha: Alpha | None) -> TrainingView:
-    return view if alpha is None else view._replace(alpha=lambda: torch.tensor(alpha) / 255)
 
 
 def _fit_layers(
@@ -120,16 +117,6 @@ def _fit_layers(
     return gaussians
 
 
-def training_views(state: SceneState) -> list[TrainingView]:
-    """Return a scene's inputs as a fit takes them."""
-    (source_views,) = state.source_views
-    views = []
-    for index, camera in enumerate(state.cameras):
-        visibility = partial(source_views.visible, index, state.size_hw) if source_views.visibility else None
-        views.append(TrainingView(state.gaussian_view(camera), partial(_input_image, state, index), visibility))
-    return views
-
-
 def _rig_depths(state: SceneState, rig: Rig) -> tuple[Tensor, Tensor]:
     """Return small depth maps for the views of a rig's canonical time, and where other views confirm them."""
     assert state.stored_views is not None
@@ -139,8 +126,3 @@ def _rig_depths(state: SceneState, rig: Rig) -> tuple[Tensor, Tensor]:
     images = frames.images(views, (height, width))
     intrinsics_px = resize_intrinsics(intrinsics_px[views], state.size_hw, (height, width))
     return stereo_depths(images, state.inputs.world_from_camera[views], intrinsics_px, sweep_ranges[views])
-
-
-def _input_image(state: SceneState, index: int) -> Float[Tensor, "3 height width"]:
-    assert state.stored_views is not None
-    return state.stored_views.frames.images([index], state.size_hw)[0]

@@ -16,7 +16,8 @@ from vision.io.tensors import TensorFormat
 
 MOVING_SUFFIX = ".gaussians"
 _FORMAT = TensorFormat("FSM Gaussians", version=2)  # Version 1 had 32 bits for everything.
-_HALVED = ("log_scales", "quaternions", "opacity_logits", "harmonics", "node_weights")  # Positions need all their bits.
+# Positions need all their bits.
+_HALVED = ("log_scales", "quaternions", "opacity_logits", "harmonics", "node_weights", "rotations", "presences")
 _HALF_LIMIT = 6e4
 
 

@@ -54,7 +54,7 @@ def fit_seconds(quality: Quality, size_hw: tuple[int, int], *, moves: bool) -> f
     """Estimate the time of a Gaussian fit in the same way."""
     megapixels = math.prod(size_hw) / 1e6
     if moves:
-        return quality.steps * (0.03 + 0.3 * megapixels)
+        return quality.steps * (0.07 + 0.25 * megapixels)
     return 25 + quality.steps * (1.5e-7 * quality.schedule(size_hw).count + 0.04 * megapixels)
 
 

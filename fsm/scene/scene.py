@@ -22,7 +22,7 @@ from fsm.scene.representations.base import Representation
 from fsm.scene.representations.gaussians import GaussianRepresentation
 from fsm.scene.representations.layered import LayeredRepresentation
 from fsm.scene.representations.memory import MemoryRepresentation
-from fsm.scene.separation import can_have_layers, finds_a_subject, separate_layers, shows_motion
+from fsm.scene.separation import can_have_layers, finds_a_subject, separate_layers
 from fsm.scene.state import SceneState
 from fsm.scene.view_budget import limit_views
 from vision.core.devices import choose_device
@@ -205,8 +205,10 @@ def build_scene(
         state = limit_views(state, keep_views, remember=gaussian_model is None)
     if gaussian_model is None and can_have_layers(state):
         stored_frames = [frames[view] for view in state.stored_indices.tolist()]
-        if capture.motion_seen or shows_motion(state, stored_frames):
+        if capture.motion_seen or any(frame.motion_mask for frame in stored_frames) or finds_a_subject(state):
             state = separate_layers(state, fitted_motion_masks(stored_frames, size_hw))
+        else:
+            logger.info("The frames have times, but nothing moves in a sample of them. --dynamic looks in every one.")
     return make_scene(state, gaussian_model)
 
 

@@ -5,7 +5,6 @@ that is left out, and so has a clean background to compare with. Then the backgr
 their depth.
 """
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -29,12 +28,10 @@ from fsm.scene.layers import DEPTH_AREA, MASK_AREA, LayeredViews, Layers, group_
 from fsm.scene.state import SceneState
 from fsm.scene.subject_depths import find_subject_depths
 from vision.core.console import progress
-from vision.data.captures.record import Frame
 from vision.data.splits import evenly_spaced
 from vision.io.images import Pixels
 from vision.io.pixels import resize, to_pixels
 
-logger = logging.getLogger(__name__)
 GivenMask = NDArray[np.bool_] | None
 _MIN_KEY_MOMENTS = 16
 _MOMENTS_PER_KEY = 5
@@ -52,14 +49,6 @@ def can_have_layers(state: SceneState) -> bool:
 
 
 @torch.no_grad()
-def shows_motion(state: SceneState, frames: Sequence[Frame]) -> bool:
-    """Tell whether a capture with times has masks of what moves, or something is found to. Say so if not."""
-    if any(frame.motion_mask for frame in frames) or finds_a_subject(state):
-        return True
-    logger.info("The frames have times, but nothing moves in a sample of them. --dynamic looks in every one.")
-    return False
-
-
 def finds_a_subject(state: SceneState) -> bool:
     """Tell whether the segmenter finds something that moves in two of a sample of the views. In one, it often errs."""
     (views,) = state.source_views

@@ -15,6 +15,7 @@ from fsm.gaussians.parameters import GaussianParameters
 from fsm.gaussians.rasterizer import Pinhole
 from fsm.gaussians.spherical_harmonics import rgb_to_harmonics
 from vision.core.console import progress
+from vision.core.errors import InputError
 from vision.data.splits import evenly_spaced
 from vision.geometry.cameras import back_project, pixel_grid
 
@@ -34,13 +35,15 @@ def initialize_gaussians(
 ) -> GaussianModel:
     """Return at most `count` Gaussians, in units of the median depth. `depth_of(i)` is view i's depth map.
 
-    Where that is infinite, the view shows empty space.
+    Where that is infinite, the view shows empty space, and where it is NaN, nothing.
     """
     indices = evenly_spaced(range(len(views)), _MAX_VIEWS)
     rgbd = [(views[index], depth_of(index).double()) for index in progress(indices, "Finding depth")]
     per_view = math.ceil(_CANDIDATES_PER_GAUSSIAN * count / len(rgbd))
     samples = [_sample_pixels(view, depth_map, per_view, rng) for view, depth_map in rgbd]
     points, *attributes = map(torch.cat, zip(*samples, strict=True))
+    if not len(points):
+        raise InputError("The masks and the transparency hide every pixel. Black in a mask is ignored: invert them.")
 
     # A doubtful point has a wrong depth, and would be a floater.
     votes = (_vote(points, view.camera, depth_map, _FREE_SPACE) for view, depth_map in rgbd)

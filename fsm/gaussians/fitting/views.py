@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from fsm.gaussians.rasterizer import Pinhole, Raster
 from vision.geometry.cameras import limit_long_side, resize_intrinsics
 from vision.io.pixels import resize
 
-_CACHED_BYTES = 2**29
+_CACHED_BYTES = 2**29  # For each level
 _MIN_SIDE = 64  # No level of the pyramid is smaller than this.
 _DEPTH_TOLERANCE = 0.02  # A point that lies this fraction behind a surface is part of it.
 _Item = TypeVar("_Item")
@@ -39,7 +39,7 @@ class ViewPyramid:
         self.times = [view.camera.time for view in views]
         self._views = views
         self._pinholes = [placement.pinhole(view.camera) for view in views]
-        self._pixels = lru_cache(_CACHED_BYTES // (3 * math.prod(self.size_hw())))(self._load)
+        self._loaders = cache(self._cached_loader)
 
     def __len__(self) -> int:
         return len(self._views)
@@ -59,7 +59,7 @@ class ViewPyramid:
         return full._replace(intrinsics_px=intrinsics_px, size_hw=size_hw)
 
     def image(self, view: int, level: int = 0) -> Float[Tensor, "3 height width"]:
-        return self._pixels(view, level).to(self.device).float().div_(255)
+        return self._loaders(level)(view).to(self.device).float().div_(255)
 
     def visibility(self, view: int, level: int = 0) -> Float[Tensor, "height width"] | None:
         """Return 0 for a view's pixels to ignore and 1 for the others, or None if the capture has no masks."""
@@ -75,6 +75,9 @@ class ViewPyramid:
 
     def _resized(self, load: Callable[[], Tensor] | None, level: int) -> Tensor | None:
         return resize(load()[None, None], self.size_hw(level))[0, 0].to(self.device) if load else None
+
+    def _cached_loader(self, level: int) -> Callable[[int], Tensor]:
+        return lru_cache(_CACHED_BYTES // (3 * math.prod(self.size_hw(level))))(partial(self._load, level=level))
 
     def _load(self, view: int, level: int) -> Tensor:
         image = resize(self._views[view].image()[None], self.size_hw(level))[0]

@@ -1,5 +1,7 @@
 """The levels of quality, and what a still fit makes of transparent and plain backgrounds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -63,5 +65,23 @@ def test_the_same_command_resumes_a_fit_and_another_does_not(truth, run, tmp_pat
         killed_at_the_end.setattr(checkpoint.Checkpoint, "remove", lambda _: None)
         run(main, *command, "--steps=4")
     assert "unfinished fit" not in run(main, *command, "--steps=5").err
+    darker = captures.manifest(replace(truth, images=[image // 2 for image in truth.images]), tmp_path / "darker")
+    assert "unfinished fit" not in run(main, command[0], darker, *command[2:], "--steps=4").err
     assert "unfinished fit" in run(main, *command, "--steps=4").err
     assert not list(cache_folder("fits").iterdir())
+
+
+def test_a_transparent_corner_does_not_make_a_cut_out(truth, tmp_path):
+    capture = captures.manifest(truth, tmp_path)
+    for file in tmp_path.rglob("*.png"):
+        image = Image.open(file).convert("RGBA")
+        image.putpixel((0, 0), (0, 0, 0, 0))
+        image.save(file)
+    assert gaussians_of(fsm.reconstruct(capture, gaussians=True, steps=1)).background == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moving", [False, True])
+def test_a_capture_with_times_is_fitted_as_what_it_shows(moving, tmp_path):
+    capture = captures.manifest(captures.generate(12, (96, 128), moving=moving), tmp_path, range(12))
+    assert fsm.reconstruct(capture, gaussians=True, steps=2).dynamic == moving

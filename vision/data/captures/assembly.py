@@ -21,6 +21,7 @@ from vision.io.report import ReadReport
 
 _MIN_FOV_DEGREES = 0.2
 _MAX_FOV_DEGREES = 170
+_TIMED_EVEN_IF_STILL = ("fsm", "transforms")  # The other formats have times only if the scene moves.
 
 
 class ListedFrame(NamedTuple):
@@ -115,7 +116,8 @@ def assemble(
             f"If they were cropped, their intrinsics are wrong: {name_some(stretched)}."
         )
     in_order = tuple(sorted((frame for frame in usable if frame not in strays), key=lambda frame: frame.time))
-    return Capture(path, format, in_order, not untimed, dynamic, (*warnings, *notes))
+    motion_seen = dynamic and format not in _TIMED_EVEN_IF_STILL
+    return Capture(path, format, in_order, not untimed, dynamic, (*warnings, *notes), motion_seen)
 
 
 def check_intrinsics(path: Path, name: str, intrinsics_px: Intrinsics, size_hw: tuple[int, int]) -> None:

@@ -26,8 +26,8 @@ _BLACK_LEVEL = 0.02  # Keeps the gain of a black image finite.
 
 
 class ViewCorrections:
-    """Turns have no part that is constant or linear in the cameras' positions. That would only turn the scene, or shift its
-    depths, and it is to stay in the capture's coordinates.
+    """Turns have no part that is constant or linear in the cameras' positions. That would only turn the scene or shift
+    its depths, and it is to stay in the capture's coordinates.
 
     A gain is relative to those of the nearest cameras. Exposure that changes slowly along the path thus stays in the
     Gaussians, and a novel view is as bright as the inputs around it.
@@ -73,4 +73,5 @@ class ViewCorrections:
         log_gains *= learning[1]
 
     def _turns(self) -> Float[Tensor, "view 3"]:
-        return self.tensors["turns"] - self._affine @ (self._affine_fit @ self.tensors["turns"])
+        turns = self.tensors["turns"]
+        return turns.addmm(self._affine, self._affine_fit @ turns, alpha=-1)

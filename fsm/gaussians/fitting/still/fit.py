@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -47,7 +47,7 @@ def fit_still(
     capture: StillCapture, schedule: Schedule, device: torch.device, checkpoint: Checkpoint | None = None
 ) -> GaussianModel:
     """Return the Gaussians of a still scene. With a `checkpoint` that holds an unfinished fit, that one goes on."""
-    capture = replace(capture, depth_of=cache(capture.depth_of))
+    capture = replace(capture, depth_of=cache(partial(_unmasked_depth, capture)))
     rng = np.random.default_rng(0)
     initial = initialize_gaussians(capture.views, capture.depth_of, rng, round(_INITIAL_SHARE * schedule.count))
     harmonics = F.pad(initial.parameters.harmonics[:, :1], (0, 0, 0, schedule.terms(1) - 1))
@@ -70,6 +70,13 @@ def fit_still(
             checkpoint.save_if_due({"table": table, **fit.corrections.tensors}, {"rounds": done})
     background = 0.0 if capture.background is None else tuple(capture.background.tolist())
     return GaussianModel(gaussians_in(table).map(Tensor.contiguous), initial.placement, background)
+
+
+def _unmasked_depth(capture: StillCapture, view: int) -> Float[Tensor, "height width"]:
+    """Return a view's depth, with NaN where a mask hides it, so that it has no say there on what is empty."""
+    depth = capture.depth_of(view)
+    visibility = capture.views[view].visibility
+    return depth.where(visibility().cpu() > 0.5, torch.nan) if visibility else depth
 
 
 class StillFit:
@@ -107,13 +114,16 @@ class StillFit:
         level = self._views.level_for(schedule.long_side(done, max(self._views.size_hw())))
         camera = self._views.pinhole(view, level)
         target = self._views.image(view, level)
+        gain = torch.ones(3, 1, 1)
         if is_input:
             camera = self.corrections.turned(view, camera)
-            target *= self.corrections.gain(view).to(target)
+            gain = self.corrections.gain(view)
+            target *= gain.to(target)
         background = self._capture.background
         alpha = self._views.alpha(view, level)
         if alpha is not None and background is not None:  # On a colour that changes, only emptiness can match.
-            target += (1 - alpha) * (self._random_colours[step] - background).to(target).view(3, 1, 1)
+            change = self._random_colours[step].view(3, 1, 1) - gain * background.view(3, 1, 1)
+            target += (1 - alpha) * change.to(target)
             background = self._random_colours[step]
 
         channels = optimizer.render(camera, schedule.terms(done))
