@@ -15,7 +15,7 @@ def harmonics_to_rgb(harmonics: Float[Tensor, "gaussian term 3"], directions: Fl
     """Evaluate colours along `directions`, which lead from the camera to the Gaussians and may have any length."""
     colours = SH_C0 * harmonics[:, 0] + 0.5
     if harmonics.shape[1] > 1:
-        basis = _basis(F.normalize(directions), harmonics.shape[1])
+        basis = higher_basis(F.normalize(directions), harmonics.shape[1])
         colours = colours + (basis[..., None] * harmonics[:, 1:]).sum(dim=1)
     return colours.clamp(min=0)
 
@@ -32,11 +32,11 @@ def rotate_harmonics(harmonics: Float[Tensor, "gaussian term 3"], rotation: Floa
         return harmonics
     # A rotation mixes the harmonics linearly, so a fit on enough directions is exact.
     directions = F.normalize(torch.randn(4 * terms, 3, generator=torch.Generator().manual_seed(0)))
-    mixing = torch.linalg.lstsq(_basis(directions @ rotation.T, terms), _basis(directions, terms)).solution
+    mixing = torch.linalg.lstsq(higher_basis(directions @ rotation.T, terms), higher_basis(directions, terms)).solution
     return torch.cat([harmonics[:, :1], mixing @ harmonics[:, 1:]], dim=1)
 
 
-def _basis(directions: Float[Tensor, "gaussian 3"], count: int) -> Float[Tensor, "gaussian term"]:
+def higher_basis(directions: Float[Tensor, "gaussian 3"], count: int) -> Float[Tensor, "gaussian term"]:
     """Evaluate the harmonics above degree 0. Each is a polynomial times CONSTANT times the root of its number."""
     x, y, z = directions.unbind(1)
     terms: list[tuple[Tensor, float]] = [(-y, 3), (z, 3), (-x, 3)]

@@ -6,6 +6,7 @@ import math
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from fsm.gaussians.files import read_splat_file, write_gaussians
@@ -36,9 +37,9 @@ def write_splat_file(path: Path, gaussians: GaussianParameters, cameras: list[Ca
         "background": model.background if model.has_backdrop else 0,
     }
     first_comment = _COMMENT_PREFIX + json.dumps(fields)
-    poses = [camera.world_from_camera[:3].flat for camera in evenly_spaced(cameras, _MAX_CAMERAS)]
-    pose_comments = [_POSE_PREFIX + " ".join(f"{value:.9g}" for value in pose) for pose in poses]
-    write_gaussians(path, gaussians, [first_comment, *pose_comments])
+    poses = np.stack([camera.world_from_camera[:3] for camera in evenly_spaced(cameras, _MAX_CAMERAS)])
+    pose_comments = [_POSE_PREFIX + " ".join(f"{value:.9g}" for value in pose.flat) for pose in poses]
+    write_gaussians(path, gaussians, [first_comment, *pose_comments], torch.from_numpy(poses[..., 3]))
 
 
 def is_own_ply(path: Path) -> bool:

@@ -40,15 +40,20 @@ def read_splat_file(path: Path) -> tuple[GaussianParameters, list[str]]:
     return gaussians[finite], comments
 
 
-def write_gaussians(path: Path, gaussians: GaussianParameters, comments: Sequence[str] = ()) -> None:
-    """Write static Gaussians in the format that the end of the file's name says. Only a PLY file keeps `comments`."""
+def write_gaussians(
+    path: Path, gaussians: GaussianParameters, comments: Sequence[str] = (), viewpoints: torch.Tensor | None = None
+) -> None:
+    """Write static Gaussians in the format that the end of the file's name says. Only a PLY file keeps `comments`.
+
+    An `.spz` file is much smaller if it is given the `viewpoints` from which its colours matter most.
+    """
     from gsplat import export_splats
 
     gaussians = _without_unused_harmonics(replace(gaussians, quaternions=F.normalize(gaussians.quaternions)))
     format = "ply_compressed" if path.name.lower().endswith(".compressed.ply") else path.suffix.lower()[1:]
     with atomic_file(path) as temporary:
         if format == "spz":
-            write_spz(temporary, gaussians)
+            write_spz(temporary, gaussians, viewpoints)
             return
         geometry = gaussians.means, gaussians.log_scales, gaussians.quaternions, gaussians.opacity_logits
         content = export_splats(*geometry, gaussians.harmonics[:, :1], gaussians.harmonics[:, 1:], format)

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 import torch
 
+from fsm.gaussians.files.harmonic_rounding import round_harmonics
 from fsm.gaussians.parameters import GaussianParameters
 from vision.core.errors import InputError, first_line
 from vision.core.limits import GAUSSIANS
@@ -21,8 +22,9 @@ _MAGIC = b"NGSP"
 _VERSIONS = (2, 3, 4)
 _POSITION_BITS = 23  # Without the sign
 _LOG_SCALE_RANGE = (-10, 5.9)
-_STEPS_PER_SIZE = 16  # Positions are rounded to this fraction of a small Gaussian.
-_HARMONIC_STEPS = (1 / 16, 1 / 8)  # For degree 1 and above it, as in Niantic's own writer
+_GZIP_WINDOW = 16 + zlib.MAX_WBITS
+_QUATERNION_STEP = 4 * math.sqrt(0.5) / 511  # So many of the format's own steps are 0.6°.
+_STEPS_PER_SIZE = 8  # Positions are rounded to this fraction of a small Gaussian.
 
 
 def read_spz(path: Path) -> GaussianParameters:
@@ -41,7 +43,7 @@ def read_spz(path: Path) -> GaussianParameters:
     )
 
 
-def write_spz(path: Path, gaussians: GaussianParameters) -> None:
+def write_spz(path: Path, gaussians: GaussianParameters, viewpoints: torch.Tensor | None) -> None:
     """Write version 3. Neighbours in space become neighbours in the file, which then compresses better."""
     from gsply import GSData
     from gsply import write_spz as encode
@@ -53,18 +55,27 @@ def write_spz(path: Path, gaussians: GaussianParameters) -> None:
     if available_bits < wanted_bits - 2 or not _LOG_SCALE_RANGE[0] < small_log_size < _LOG_SCALE_RANGE[1]:
         logger.warning("The scene's size or place does not suit .spz, which blurs it. Use --upright, or write a .ply.")
 
-    higher = gaussians.harmonics[:, 1:]
-    steps = torch.where(torch.arange(higher.shape[1]) < 3, *_HARMONIC_STEPS)[:, None]
+    harmonics = gaussians.harmonics if viewpoints is None else round_harmonics(gaussians, viewpoints)
     splats = GSData.from_arrays(
         means=gaussians.means.numpy(),
         scales=gaussians.log_scales.numpy(),
-        quats=gaussians.quaternions.numpy(),
+        quats=_coarser(gaussians.quaternions).numpy(),
         opacities=gaussians.opacity_logits.numpy(),
-        sh0=gaussians.harmonics[:, 0].numpy(),
-        shN=((higher / steps).round() * steps).numpy(),
+        sh0=harmonics[:, 0].numpy(),
+        shN=harmonics[:, 1:].numpy(),
         format="ply",
     )
     encode(path, splats, fractional_bits=min(max(min(wanted_bits, available_bits), 1), _POSITION_BITS))
+    packer = zlib.compressobj(level=9, wbits=_GZIP_WINDOW, memLevel=9, strategy=zlib.Z_FILTERED)  # gsply's is hasty.
+    path.write_bytes(packer.compress(gzip.decompress(path.read_bytes())) + packer.flush())
+
+
+def _coarser(quaternions: torch.Tensor) -> torch.Tensor:
+    """Round the three smallest entries of unit quaternions, which the format stores, so that they compress."""
+    largest = quaternions.abs().argmax(dim=1, keepdim=True)
+    smallest = ((quaternions / _QUATERNION_STEP).round() * _QUATERNION_STEP).scatter(1, largest, 0)
+    rest = (1 - smallest.square().sum(dim=1, keepdim=True)).sqrt()
+    return smallest.scatter(1, largest, rest.copysign(quaternions.gather(1, largest)))
 
 
 def _check_header(path: Path) -> None:

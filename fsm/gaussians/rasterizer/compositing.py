@@ -24,6 +24,7 @@ from vision.core.jit import Float32Array, Int32Array, as_float32_array, kernel, 
 
 # The rows of a block's state. First come the image's channels (RGB, depth, alpha), or their gradients. `_BEHIND` is
 # what the Gaussians still to come add to the loss, to first order.
+_COLOURS = 3
 _CHANNELS = 5
 _TRANSMITTANCE, _BEHIND, _X, _Y, _ROWS = range(_CHANNELS, _CHANNELS + 5)
 _CHECK_EVERY = 64  # Gaussians between checks of which blocks are finished.
@@ -38,14 +39,14 @@ _Floats = tuple[Any, ...]
 class Blending(NamedTuple):
     """A composited image, and what its gradient needs."""
 
-    channels: Float[Tensor, "5 height width"]  # RGB, depth and alpha
+    channels: Float[Tensor, "channel height width"]  # RGB, and then perhaps depth and alpha
     bins: Bins
     masks: Masks  # For each member of a tile, the blocks that it was blended into
 
 
-def composite(projected: Float32Array, size_hw: tuple[int, int]) -> Blending:
-    """Blend projected Gaussians into an image."""
-    channels = torch.empty(_CHANNELS, *size_hw, dtype=torch.float32)
+def composite(projected: Float32Array, size_hw: tuple[int, int], *, colour_only: bool = False) -> Blending:
+    """Blend projected Gaussians into an image. Without its depth and alpha, that is faster."""
+    channels = torch.empty(_COLOURS if colour_only else _CHANNELS, *size_hw, dtype=torch.float32)
     with jit.kernel_threads() as threads:
         bins = bin_gaussians(projected, *size_hw)
         masks = np.zeros(len(bins.members), np.uint64)
@@ -53,7 +54,7 @@ def composite(projected: Float32Array, size_hw: tuple[int, int]) -> Blending:
     return Blending(channels, bins, masks)
 
 
-def composite_gradient(blending: Blending, grad_channels: Float[Tensor, "5 height width"]) -> Float32Array:
+def composite_gradient(blending: Blending, grad_channels: Float[Tensor, "channel height width"]) -> Float32Array:
     """Return the gradient of the projected Gaussians, given that of the image's channels."""
     channels, bins, masks = blending
     images = as_float32_array(channels), as_float32_array(grad_channels)
@@ -148,7 +149,7 @@ def _blend(state: Float32Array, base: int, shape: _Floats) -> tuple[Lanes, Lanes
 
 @kernel
 def _forward_tile(bins: Bins, tile: int, masks: Masks, image: Float32Array) -> None:
-    _, height, width = image.shape
+    channels, height, width = image.shape
     state, top, left = _start_tile(tile, height, width)
     for first in range(bins.starts[tile], bins.starts[tile + 1], _CHECK_EVERY):
         unfinished = _unfinished_blocks(state)
@@ -165,8 +166,9 @@ def _forward_tile(bins: Bins, tile: int, masks: Masks, image: Float32Array) -> N
                 blocks &= blocks - _ONE
                 weight = _blend(state, base, shape)[0]
                 for channel in range(_CHANNELS):
-                    store(state, base + channel, load(state, base + channel) + weight * values[channel])
-    for channel in range(_CHANNELS):
+                    if channel < _COLOURS or channels == _CHANNELS:
+                        store(state, base + channel, load(state, base + channel) + weight * values[channel])
+    for channel in range(channels):
         for row in range(min(TILE_PX, height - top)):
             pixels = image[channel, top + row, left : left + TILE_PX]
             for column in range(len(pixels)):
@@ -177,9 +179,9 @@ def _forward_tile(bins: Bins, tile: int, masks: Masks, image: Float32Array) -> N
 @kernel
 def _start_gradient_tile(tile: int, images: Arrays) -> Float32Array:
     image, grad_image = images
-    _, height, width = image.shape
+    channels, height, width = image.shape
     state, top, left = _start_tile(tile, height, width)
-    for channel in range(_CHANNELS):
+    for channel in range(channels):
         for row in range(min(TILE_PX, height - top)):
             pixels = image[channel, top + row, left : left + TILE_PX]
             grads = grad_image[channel, top + row, left : left + TILE_PX]
@@ -191,7 +193,7 @@ def _start_gradient_tile(tile: int, images: Arrays) -> Float32Array:
 
 
 @kernel_helper
-def _backward_member(row: Float32Array, blocks: np.uint64, state: Float32Array) -> _Floats:
+def _backward_member(row: Float32Array, blocks: np.uint64, state: Float32Array, channels: int) -> _Floats:
     """Blend a Gaussian again, and return the gradient of each of its columns as lanes that are still to be summed."""
     shape, (red, green, blue, depth, _) = _read_gaussian(row)
     # The moments of log alpha's gradient about the mean give the gradients of the mean, conic and opacity.
@@ -200,8 +202,12 @@ def _backward_member(row: Float32Array, blocks: np.uint64, state: Float32Array) 
         base = simd.lowest_bit(blocks) * _ROWS
         blocks &= blocks - _ONE
         weight, alpha, remaining, dx, dy = _blend(state, base, shape)
-        r, g, b, d = load(state, base), load(state, base + 1), load(state, base + 2), load(state, base + 3)
-        own = weight * (r * red + g * green + b * blue + d * depth + load(state, base + 4))
+        r, g, b = load(state, base), load(state, base + 1), load(state, base + 2)
+        own = r * red + g * green + b * blue
+        if channels == _CHANNELS:
+            own += load(state, base + 3) * depth + load(state, base + 4)
+            grad_depth += weight * load(state, base + 3)
+        own *= weight
         behind = load(state, base + _BEHIND) - own
         store(state, base + _BEHIND, behind)
         grad_log_alpha = if_at_least(alpha, MAX_ALPHA, 0, own - behind * (alpha / (1 - alpha)))
@@ -210,7 +216,6 @@ def _backward_member(row: Float32Array, blocks: np.uint64, state: Float32Array) 
         m_1, m_x, m_y = m_1 + grad_log_alpha, m_x + along_x, m_y + along_y
         m_xx, m_xy, m_yy = m_xx + along_x * dx, m_xy + along_x * dy, m_yy + along_y * dy
         grad_red, grad_green, grad_blue = grad_red + weight * r, grad_green + weight * g, grad_blue + weight * b
-        grad_depth += weight * d
     _, _, xx, xy, yy, opacity = shape
     grad_x, grad_y = (xx + xx) * m_x + xy * m_y, xy * m_x + (yy + yy) * m_y
     grad_conic = -0.5 * m_xx, -1 * m_xy, -0.5 * m_yy
@@ -223,7 +228,7 @@ def _backward_tile(bins: Bins, tile: int, masks: Masks, images: Arrays, out: Flo
     state = _start_gradient_tile(tile, images)
     for member in range(bins.starts[tile], bins.starts[tile + 1]):
         if masks[member]:
-            grads = _backward_member(bins.projected[bins.members[member]], masks[member], state)
+            grads = _backward_member(bins.projected[bins.members[member]], masks[member], state, len(images[0]))
             simd.store_sums(out, member, 0, grads)
 
 

@@ -126,7 +126,7 @@ class StillFit:
             target += (1 - alpha) * change.to(target)
             background = self._random_colours[step]
 
-        channels = optimizer.render(camera, schedule.terms(done))
+        channels = optimizer.render(camera, schedule.terms(done), colour_only=background is None)
         image = channels[:3]
         if background is not None:
             image = image.addcmul(1 - channels[4], background.to(image).view(3, 1, 1))

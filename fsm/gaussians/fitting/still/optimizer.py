@@ -19,10 +19,10 @@ from fsm.gaussians.rasterizer import Pinhole, rasterize
 class Optimizer(Protocol):
     """Renders a table's Gaussians, and steps them along the gradient of that render."""
 
-    def render(self, camera: Pinhole, terms: int) -> Float[Tensor, "5 height width"]:
-        """Return RGB, depth and alpha, with the first `terms` harmonics."""
+    def render(self, camera: Pinhole, terms: int, *, colour_only: bool) -> Float[Tensor, "channel height width"]:
+        """Return RGB with the first `terms` harmonics, and then depth and alpha unless it is `colour_only`."""
 
-    def step(self, grad_channels: Float[Tensor, "5 height width"], rates: Rates) -> Float[Tensor, "3"]:
+    def step(self, grad_channels: Float[Tensor, "channel height width"], rates: Rates) -> Float[Tensor, "3"]:
         """Take a step. Return the moment of the means' gradients about the camera's centre."""
 
     def table(self) -> Table: ...
@@ -38,15 +38,15 @@ class AutogradOptimizer:
         return self._table.clone()
 
     @torch.enable_grad()
-    def render(self, camera: Pinhole, terms: int) -> Float[Tensor, "5 height width"]:
+    def render(self, camera: Pinhole, terms: int, *, colour_only: bool) -> Float[Tensor, "channel height width"]:
         self._centre = camera.centre.to(self._table)
         self._used = self._table[:, : VALUES + COLOUR + 3 * terms].clone().requires_grad_()
         raster = rasterize(gaussians_in(self._used).activate(0, self._centre), camera)
-        self._channels = torch.cat([raster.colour, raster.depth[None], raster.alpha[None]])
+        self._channels = torch.cat([raster.colour, raster.depth[None], raster.alpha[None]])[: 3 if colour_only else 5]
         return self._channels.detach()
 
     @torch.no_grad()
-    def step(self, grad_channels: Float[Tensor, "5 height width"], rates: Rates) -> Float[Tensor, "3"]:
+    def step(self, grad_channels: Float[Tensor, "channel height width"], rates: Rates) -> Float[Tensor, "3"]:
         (grads,) = torch.autograd.grad(self._channels, self._used, grad_channels)
         seen = gaussians_in(grads).opacity_logits.nonzero()[:, 0]
         rows = self._table[seen]

@@ -41,15 +41,15 @@ class SimdOptimizer:
     def table(self) -> Table:
         return torch.flatten(self._blocks.mT, 0, 1)[: self._count]
 
-    def render(self, camera: Pinhole, terms: int) -> Float[Tensor, "5 height width"]:
+    def render(self, camera: Pinhole, terms: int, *, colour_only: bool) -> Float[Tensor, "channel height width"]:
         self._camera = kernel_camera(camera)
         self._terms = min(terms, (self._blocks.shape[1] - VALUES - COLOUR) // 3)
         with kernel_threads():
             _project(self._blocks.numpy(), self._camera, camera.size_hw, self._terms, self._projected)
-        self._blending = composite(self._projected, camera.size_hw)
+        self._blending = composite(self._projected, camera.size_hw, colour_only=colour_only)
         return self._blending.channels
 
-    def step(self, grad_channels: Float[Tensor, "5 height width"], rates: Rates) -> Float[Tensor, "3"]:
+    def step(self, grad_channels: Float[Tensor, "channel height width"], rates: Rates) -> Float[Tensor, "3"]:
         grads = composite_gradient(self._blending, grad_channels)
         moments = np.empty((len(self._blocks) // _RUN, 3), np.float32)
         view = self._terms, self._projected, grads

@@ -34,8 +34,9 @@ def test_the_kernels_render_and_step_as_autograd_does(stored_terms, terms):
     table = initial = scattered(700, stored_terms)
     for x in (-1, 0.5, 2):  # Each step starts from the same table, as Adam would blow up the rounding of the last.
         fast, reference = SimdOptimizer(table), AutogradOptimizer(table)
-        assert_close(fast.render(camera(x), terms), reference.render(camera(x), terms), atol=2e-3, rtol=1e-4)
-        gradient = torch.randn(5, *SIZE)
+        image, expected = (each.render(camera(x), terms, colour_only=x > 1) for each in (fast, reference))
+        assert_close(image, expected, atol=2e-3, rtol=1e-4)
+        gradient = torch.randn_like(expected)
         assert_close(fast.step(gradient, RATES), reference.step(gradient, RATES), atol=0.1, rtol=2e-3)
         table = reference.table()
         assert torch.isclose(fast.table(), table, atol=1e-4, rtol=2e-3).float().mean(dim=0).min() > 0.99
