@@ -127,7 +127,8 @@ def _read_gaussian(row: Float32Array) -> tuple[_Floats, _Floats]:
 @kernel_helper
 def _exp_minus(x: Lanes) -> Lanes:
     """Return exp(−x) to one part in a million: a polynomial for its eighth root, squared three times."""
-    root = ((((_C5 * x + _C4) * x + _C3) * x + _C2) * x + _C1) * x + _C0
+    square = x * x  # In pairs, fewer steps wait for each other than by Horner's rule.
+    root = ((_C5 * x + _C4) * square + (_C3 * x + _C2)) * square + (_C1 * x + _C0)
     root *= root
     root *= root
     return if_at_least(_MAX_EXPONENT, x, root * root, 0)
