@@ -62,7 +62,9 @@ def _cameras(scene: Renderable, options: Namespace) -> list[Camera]:
     if options.motion and not chose_views and isinstance(scene, Scene):
         return scene.cameras
     if options.cameras is None:
-        return scene.camera_path(options.path or "capture", frames=options.frames or 120, time=options.time)
+        return scene.camera_path(
+            options.path or "capture", frames=options.frames or 120, time=options.time, framed=True
+        )
     if options.frames:
         raise InputError("--frames sets the length of a --path. With --cameras, every listed camera is rendered.")
     cameras = read_cameras(options.cameras)

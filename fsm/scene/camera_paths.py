@@ -42,11 +42,12 @@ def path_cameras(
     time: float | None = None,
     dynamic: bool = False,
     depth_range: tuple[float, float] | None = None,
+    framed: bool = False,
 ) -> list[Camera]:
     """Return `frames` cameras along a named path near the `inputs`, with the lens and size of `template`.
 
     Time runs through the capture unless `time` freezes it. Bullet-time, and an orbit of a static scene, always do.
-    With a `depth_range`, the path zooms in and narrows as far as it takes to show only what the inputs saw.
+    A `framed` path with a `depth_range` zooms in and narrows until it shows only what the inputs saw.
     """
     if frames < 1:
         raise InputError(f"A path needs at least one frame, not {frames}.")
@@ -68,7 +69,7 @@ def path_cameras(
     elif name == "orbit":
         candidates = [trajectories.orbit(inputs.world_from_camera, subject, frames, share) for share in _ARCS]
     poses = candidates[0]
-    if depth_range:
+    if framed and depth_range:
         poses, template = frame_path(candidates, inputs.world_from_camera, template, depth_range)
     if time is not None:
         times = torch.full_like(times, time)

@@ -60,9 +60,18 @@ class MovingFile:
         self.dynamic = self.gaussians.is_dynamic
         self.depth_range = self.gaussians.depth_range(poses)
 
-    def camera_path(self, name: str = "capture", *, frames: int = 120, time: float | None = None) -> list[Camera]:
+    def camera_path(
+        self, name: str = "capture", *, frames: int = 120, time: float | None = None, framed: bool = False
+    ) -> list[Camera]:
         return path_cameras(
-            name, self._inputs, frames, self.cameras[0], time=time, dynamic=self.dynamic, depth_range=self.depth_range
+            name,
+            self._inputs,
+            frames,
+            self.cameras[0],
+            time=time,
+            dynamic=self.dynamic,
+            depth_range=self.depth_range,
+            framed=framed,
         )
 
     def render(self, camera: Camera, *, background: Colour | None = None) -> RenderedView:

@@ -80,12 +80,24 @@ class Scene:
         """The nearest and farthest depth in a typical view, or None if the decoder gives no depth."""
         return self._representation.depth_range()
 
-    def camera_path(self, name: str = "capture", *, frames: int = 120, time: float | None = None) -> list[Camera]:
-        """Return a smooth path: `capture`, `orbit`, `spiral` or `bullet-time`. A `time` freezes the scene there."""
+    def camera_path(
+        self, name: str = "capture", *, frames: int = 120, time: float | None = None, framed: bool = False
+    ) -> list[Camera]:
+        """Return a smooth path: `capture`, `orbit`, `spiral` or `bullet-time`. A `time` freezes the scene there.
+
+        A `framed` path, as `fsm render` takes, zooms in and narrows until it shows only what the inputs saw.
+        """
         state = self._representation.state
         template = Camera(np.eye(4), state.intrinsics_px, state.size_hw)
         return path_cameras(
-            name, state.inputs, frames, template, time=time, dynamic=state.dynamic, depth_range=self.depth_range
+            name,
+            state.inputs,
+            frames,
+            template,
+            time=time,
+            dynamic=state.dynamic,
+            depth_range=self.depth_range,
+            framed=framed,
         )
 
     def render(self, camera: Camera, *, background: Colour | None = None) -> RenderedView:

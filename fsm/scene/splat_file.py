@@ -69,8 +69,10 @@ class SplatFile:
         self._inputs = Trajectory(poses, torch.arange(len(poses), dtype=torch.float64))
         self.depth_range = self.gaussians.depth_range(poses)
 
-    def camera_path(self, name: str = "capture", *, frames: int = 120, time: float | None = None) -> list[Camera]:
-        return path_cameras(name, self._inputs, frames, self.cameras[0], depth_range=self.depth_range)
+    def camera_path(
+        self, name: str = "capture", *, frames: int = 120, time: float | None = None, framed: bool = False
+    ) -> list[Camera]:
+        return path_cameras(name, self._inputs, frames, self.cameras[0], depth_range=self.depth_range, framed=framed)
 
     def render(self, camera: Camera, *, background: Colour | None = None) -> RenderedView:
         pose = torch.from_numpy(camera.world_from_camera)

@@ -14,7 +14,9 @@ DEPTHS = (2.0, 6.0)
 
 
 def path(name, poses, depth_range=DEPTHS):
-    return path_cameras(name, Trajectory(poses, torch.arange(len(poses)).double()), 24, LENS, depth_range=depth_range)
+    return path_cameras(
+        name, Trajectory(poses, torch.arange(len(poses)).double()), 24, LENS, depth_range=depth_range, framed=True
+    )
 
 
 def unseen_pixels(cameras, inputs, depth):

@@ -78,7 +78,7 @@ def test_render_takes_a_size(fitted, run, tmp_path):
     _, scene, folder = fitted
     assert run(main, "render", folder, "--frames=1", "--size", 2 * max(SIZE), "--out", tmp_path).status == 0
     halved = read_image(tmp_path / "00000.png").reshape(SIZE[0], 2, SIZE[1], 2, 3).mean(axis=(1, 3))
-    assert psnr(halved, scene.render(scene.camera_path(frames=1)[0]).image) > 25
+    assert psnr(halved, scene.render(scene.camera_path(frames=1, framed=True)[0]).image) > 25
 
 
 @pytest.mark.slow

@@ -181,7 +181,7 @@ def test_depth_is_written_as_images_and_values(static_scene, run, tmp_path):
         "00001.npy",
         "00001.png",
     ]
-    expected = scene.render(scene.camera_path(frames=2)[1]).depth
+    expected = scene.render(scene.camera_path(frames=2, framed=True)[1]).depth
     np.testing.assert_array_equal(np.load(tmp_path / "depth/00001.npy"), expected)
 
 

@@ -27,7 +27,8 @@ def test_it_renders_as_its_scene_does_at_any_time(scene, run, tmp_path):
     for name, source in (("scene", scene), ("file", tmp_path / "a.gaussians")):
         assert run(main, "render", source, "--frames=3", "--out", tmp_path / name).status == 0
     for frame in ("00000.png", "00001.png", "00002.png"):
-        assert np.abs(read_image(tmp_path / "scene" / frame) - 1.0 * read_image(tmp_path / "file" / frame)).max() <= 1
+        errors = np.abs(read_image(tmp_path / "scene" / frame) - 1.0 * read_image(tmp_path / "file" / frame))
+        assert errors.mean() < 0.1  # The file has 16 bits.
     file = MovingFile(tmp_path / "a.gaussians", torch.device("cpu"))
     assert file.dynamic
     assert file.time_range == (10, 16)
