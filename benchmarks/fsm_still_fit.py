@@ -3,12 +3,12 @@
     python -m benchmarks.fsm_still_fit curve --out FILE.svg
     python -m benchmarks.fsm_still_fit parts CAPTURE ...
 
-`curve` runs `fsm evaluate` on a generated scene, here and in the first release. `parts` holds out every eighth of a
+`curve` runs `fsm reconstruct` on a generated scene, here and in the first release. `parts` holds out every eighth of a
 capture's training views, so its test views are never seen.
 """
 
 import argparse
-import json
+import shutil
 import sys
 import tempfile
 import time
@@ -21,6 +21,7 @@ import torch
 from matplotlib.figure import Figure
 from scipy.spatial.transform import Rotation
 
+import fsm
 from benchmarks.fsm_full_size import FIRST_RELEASE
 from benchmarks.fsm_reconstruct import ROOT, find_checkout
 from benchmarks.measuring import machine, run_process
@@ -33,7 +34,7 @@ from fsm.scene.encoding import encode_frames, most_common_size
 from fsm.scene.quality import QUALITIES
 from fsm.scene.still_capture import still_capture, training_views
 from vision.data.captures.discovery import load_capture
-from vision.data.captures.loading import fitted_images, fitted_intrinsics
+from vision.data.captures.loading import decode_frames, fitted_images, fitted_intrinsics
 from vision.geometry.cameras import limit_long_side
 from vision.io.pixels import from_pixels
 
@@ -92,10 +93,17 @@ def print_parts(paths: list[Path]) -> None:
 
 
 def evaluate(checkout: Path, capture: Path, *flags: object) -> tuple[float, float]:
-    """Return the seconds and the PSNR of `fsm evaluate` in a checkout."""
-    command = sys.executable, "-m", "fsm", "evaluate", capture, "--size=512", "--json", *flags
-    cost = run_process("env", "-C", checkout, *command)
-    return cost.seconds, json.loads(cost.output)["model"]["psnr"]
+    """Return the seconds of `fsm reconstruct` in a checkout, and the scene's PSNR on the capture's test views."""
+    folder = capture.with_name("scene")
+    command = sys.executable, "-m", "fsm", "reconstruct", capture, "--size=512", "--out", folder, *flags
+    seconds = run_process("env", "-C", checkout, *command).seconds
+    scene = fsm.Scene.load(folder)
+    shutil.rmtree(folder)
+    scores = []
+    for frame, truth in decode_frames(frame for frame in load_capture(capture).frames if frame.split == "test"):
+        image = scene.render(fsm.Camera(frame.world_from_camera, frame.intrinsics_px, frame.size_hw)).image
+        scores.append(-10 * np.log10(np.mean((image / 255 - truth / 255) ** 2)))
+    return seconds, float(np.mean(scores))
 
 
 def draw_curve(out: Path) -> None:
@@ -106,8 +114,8 @@ def draw_curve(out: Path) -> None:
         write_statues(capture, (288, 512))
         first = find_checkout(FIRST_RELEASE, Path(folder, "checkout"))
         runs = {
-            "--quality good": (ROOT, ["--quality=good", "--no-lpips"], (100, 400, 1500, 4000)),
-            "The first release": (first, [], (100, 400, 1500)),
+            "--quality good": (ROOT, ["--quality=good"], (100, 400, 1200)),
+            "The first release": (first, [], (100, 400)),
         }
         for name, (checkout, flags, lengths) in runs.items():
             evaluate(checkout, capture, *flags, "--gaussians", "--steps=2", "--size=32")  # Compiles the kernels.
@@ -116,7 +124,7 @@ def draw_curve(out: Path) -> None:
             for steps, (seconds, psnr) in zip(lengths, points, strict=True):
                 axes.annotate(f"{steps:,} steps", (seconds, psnr), (4, -11), textcoords="offset points", fontsize=8)
                 print(f"| {name} | {steps} | {seconds:.0f} s | {psnr:.2f} dB |", flush=True)
-        axes.plot(*evaluate(ROOT, capture, "--no-lpips"), "ks", label="The network, with no Gaussians")
+        axes.plot(*evaluate(ROOT, capture), "ks", label="The network, with no Gaussians")
     axes.set(xlabel="Seconds on two cores", ylabel="PSNR of held-out views, dB", title="A generated scene at 512×288")
     axes.margins(0.14)
     axes.set_xlim(left=0)
