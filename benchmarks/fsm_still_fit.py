@@ -46,7 +46,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "Harmonics of degree 0": {"degree": 0},
     "Full size throughout": {"coarse_to_fine": False},
     "No pseudo-views": {"pseudo_share": 0},
-    "Floaters left in": {"removes_floaters": False},
+    "No fading": {"fades": False},
     "Disturbed views": {},
     "Disturbed views, not corrected": {"corrects_views": False},
 }

@@ -1,16 +1,19 @@
 """Fitting Gaussians to an encoded capture. This chooses the fit that suits it, and hands that images and depths."""
 
+import hashlib
 import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from fsm.gaussians.fitting.checkpoint import Checkpoint
 from fsm.gaussians.fitting.moving.lone_subject import fit_lone_subject
 from fsm.gaussians.fitting.moving.one_camera import fit_one_camera
 from fsm.gaussians.fitting.moving.rig import fit_rig
@@ -27,11 +30,12 @@ from fsm.scene.layers import FLOW_AREA, LayeredViews, limit_area
 from fsm.scene.quality import Quality, describe_duration, fit_seconds
 from fsm.scene.separation import separate_layers
 from fsm.scene.state import SceneState
-from fsm.scene.still_capture import between_inputs, checkpoint_for, still_capture, training_views, with_alphas
+from fsm.scene.still_capture import between_inputs, still_capture, training_views, with_alphas
 from fsm.scene.stillness import fits_as_still
 from vision.data.captures.loading import fitted_motion_masks
 from vision.data.captures.record import Frame
 from vision.geometry.cameras import limit_long_side, resize_intrinsics
+from vision.io.cache import cache_folder
 from vision.io.pixels import resize
 
 logger = logging.getLogger(__name__)
@@ -50,21 +54,37 @@ def fit_gaussians(state: SceneState, frames: Sequence[Frame], quality: Quality, 
     logger.info(
         "Fitting the Gaussians of a %s scene takes %s on two CPU cores.", "moving" if moving_fit else "still", duration
     )
-    if moving_fit:
-        return moving_fit()
-    state = replace(state, dynamic=False)
-    views = with_alphas(views, frames)
-    schedule = quality.schedule(state.size_hw)
-    capture = still_capture(state, views, schedule)
-    checkpoint = checkpoint_for(state, capture, schedule)
-    gaussians = fit_still(capture, schedule, state.network.device, checkpoint)
+    views = views if moving_fit else with_alphas(views, frames)
+    checkpoint = _checkpoint_for(state, frames, (quality, moving_fit is None, [bool(view.alpha) for view in views]))
+    gaussians = moving_fit(checkpoint) if moving_fit else _fit_still(state, views, quality, checkpoint)
     checkpoint.remove()
+    return gaussians
+
+
+def _checkpoint_for(state: SceneState, frames: Sequence[Frame], settings: object) -> Checkpoint:
+    """Return a checkpoint that only a fit with the same inputs, weights, settings and code will find."""
+    assert state.stored_views is not None
+    stored, intrinsics_px, _ = state.stored_views
+    times = [camera.time for camera in state.cameras]
+    key = hashlib.sha256(repr((stored.file_name, times, settings, state.network.device)).encode())
+    for tensor in (state.inputs.world_from_camera, intrinsics_px, *state.network.parameters()):
+        key.update(tensor.detach().cpu().double().numpy().tobytes())
+    code = sorted(Path(__file__).parents[1].rglob("*.py"))  # The checkpoint holds objects of its classes.
+    for file in (*code, *(frame.motion_mask for frame in frames if frame.motion_mask)):
+        key.update(file.read_bytes())
+    return Checkpoint(cache_folder("fits") / f"{key.hexdigest()[:32]}.pt")
+
+
+def _fit_still(state: SceneState, views: list[TrainingView], quality: Quality, checkpoint: Checkpoint) -> GaussianModel:
+    schedule = quality.schedule(state.size_hw)
+    capture = still_capture(replace(state, dynamic=False), views, schedule)
+    gaussians = fit_still(capture, schedule, state.network.device, checkpoint)
     return replace(gaussians, has_backdrop=not any(view.alpha for view in views))
 
 
 def _choose_moving_fit(
     state: SceneState, frames: Sequence[Frame], views: list[TrainingView], quality: Quality, motion_seen: bool
-) -> Callable[[], GaussianModel] | None:
+) -> Callable[[Checkpoint], GaussianModel] | None:
     """Return the fit that suits a moving scene, or None if the scene stands still."""
     if not (state.dynamic and state.coordinates.duration > 0):
         return None
@@ -80,11 +100,11 @@ def _choose_moving_fit(
         logger.warning("The frames have times, but a still scene explains them, and is fitted. --dynamic overrules.")
         return None
     masks = fitted_motion_masks(frames, state.size_hw)
-    return lambda: _fit_layers(separate_layers(state, masks), views, quality.schedule(state.size_hw), rng)
+    return lambda saved: _fit_layers(separate_layers(state, masks), views, quality.schedule(state.size_hw), rng, saved)
 
 
 def _fit_layers(
-    state: SceneState, views: list[TrainingView], schedule: Schedule, rng: np.random.Generator
+    state: SceneState, views: list[TrainingView], schedule: Schedule, rng: np.random.Generator, checkpoint: Checkpoint
 ) -> GaussianModel:
     """Fit the background as a still scene whose images are the plates, and then what moves before it."""
     assert state.layers is not None
@@ -110,11 +130,8 @@ def _fit_layers(
     # The subjects are fitted to the views as they are, and their harmonics are of degree 1.
     schedule = Schedule(math.ceil(_BACKGROUND_SHARE * steps), count, degree=1, corrects_views=False)
     capture = StillCapture(training_views(plates), lambda view: depths(view)[0].cpu(), between_inputs(plates, schedule))
-    checkpoint = checkpoint_for(plates, capture, schedule)
     background = fit_still(capture, schedule, state.network.device, checkpoint)
-    gaussians = fit_one_camera(LayeredInputs(views, subjects, scene_flow), background, steps, rng)
-    checkpoint.remove()
-    return gaussians
+    return fit_one_camera(LayeredInputs(views, subjects, scene_flow), background, steps, rng, checkpoint)
 
 
 def _rig_depths(state: SceneState, rig: Rig) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,5 @@
 """What the fit of a still scene learns from: the inputs, the network's depths and pseudo-views, and any background."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,6 @@ from jaxtyping import Float
 from torch import Tensor
 
 from fsm.gaussians.fitting.silhouettes import plain_background, silhouette
-from fsm.gaussians.fitting.still.checkpoint import Checkpoint
 from fsm.gaussians.fitting.still.fit import StillCapture
 from fsm.gaussians.fitting.still.schedule import Schedule
 from fsm.gaussians.fitting.views import TrainingView
@@ -23,12 +21,10 @@ from fsm.scene.state import SceneState
 from vision.data.captures.loading import fitted_alphas
 from vision.data.captures.record import Frame
 from vision.data.splits import evenly_spaced
-from vision.io.cache import cache_folder
 from vision.io.pixels import resize
 
 _SAMPLED_ALPHAS = 9
 _MIN_TRANSPARENT_SHARE = 0.1  # Of a typical image. Rounded corners and the margins of undistortion are less.
-_CHECKPOINT_VERSION = 1
 _FAR_FACTOR = 0.15
 """The sweep reaches to this fraction of its usual least inverse depth. That comes from features, which a plain wall
 lacks. A render suffers little from a wall that is put too near, but Gaussians there would be fog to other cameras."""
@@ -76,18 +72,6 @@ def still_capture(state: SceneState, views: Sequence[TrainingView], schedule: Sc
 def between_inputs(state: SceneState, schedule: Schedule) -> list[TrainingView]:
     """Render as many pseudo-views as a fit uses."""
     return pseudo_views(state, schedule.pseudo_count if len(state.cameras) > 1 else 0, np.random.default_rng(0))
-
-
-def checkpoint_for(state: SceneState, capture: StillCapture, schedule: Schedule) -> Checkpoint:
-    """Return a checkpoint that only a fit with the same images, cameras, weights and settings will find."""
-    assert state.stored_views is not None
-    frames, intrinsics_px, _ = state.stored_views
-    key = hashlib.sha256(
-        repr((_CHECKPOINT_VERSION, frames.file_name, schedule, [bool(view.alpha) for view in capture.views])).encode()
-    )
-    for tensor in (state.inputs.world_from_camera, intrinsics_px, *state.network.parameters()):
-        key.update(tensor.detach().cpu().double().numpy().tobytes())
-    return Checkpoint(cache_folder("fits") / f"{key.hexdigest()[:32]}.safetensors")
 
 
 def _input_image(state: SceneState, index: int, size_hw: tuple[int, int]) -> Float[Tensor, "3 height width"]:

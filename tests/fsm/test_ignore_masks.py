@@ -13,6 +13,7 @@ from torch.utils.data import default_collate
 import fsm
 from fsm.__main__ import main
 from fsm.evaluation.metrics import Lpips, psnr, ssim
+from fsm.gaussians.fitting.checkpoint import Checkpoint
 from fsm.gaussians.fitting.moving.lone_subject import fit_lone_subject
 from fsm.gaussians.fitting.moving.rig import fit_rig
 from fsm.gaussians.fitting.moving.rig_layout import find_rig
@@ -147,7 +148,9 @@ def test_a_rig_is_fitted_around_a_passer_by():
     views = [
         with_passer_by(view, index % 3 == 0) for index, view in enumerate(map(toy_world.training_view, cameras, images))
     ]
-    model = fit_rig(views, find_rig(cameras, 9), depths, depths.isfinite(), 200, np.random.default_rng(0), CPU)
+    model = fit_rig(
+        views, find_rig(cameras, 9), depths, depths.isfinite(), 200, np.random.default_rng(0), CPU, Checkpoint()
+    )
     for camera in cameras[::9]:
         assert toy_world.ball_error(model, camera, 0.9, wall) < 0.25
 
@@ -155,7 +158,7 @@ def test_a_rig_is_fitted_around_a_passer_by():
 @pytest.mark.slow
 def test_a_lone_subject_is_fitted_around_a_passer_by():
     views = [with_passer_by(view, index % 3 == 0) for index, view in enumerate(jumping_views(40))]
-    model = fit_lone_subject(views, torch.tensor(BLUE), 100, np.random.default_rng(0), CPU)
+    model = fit_lone_subject(views, torch.tensor(BLUE), 100, np.random.default_rng(0), CPU, Checkpoint())
     assert toy_world.ball_error(model, views[21].camera, FLIGHT, background=BLUE) < 0.25
 
 

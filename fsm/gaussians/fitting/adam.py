@@ -44,14 +44,20 @@ class GaussianAdam:
         self.gaussians.harmonics[:, 1:] *= 1 - _HARMONICS_DECAY * lr_factor
 
 
-def grouped_adam(*groups: Sequence[Tensor]) -> torch.optim.Adam:
-    """Return Adam for groups of tensors that keep their shapes. `step_at_rates` gives each group its learning rate."""
-    return torch.optim.Adam([{"params": group} for group in groups], betas=(0.9, 0.99), eps=1e-12, fused=True)
+class GroupedAdam:
+    """Adam for groups of tensors that keep their shapes. Unlike PyTorch's, it is plain data, as a checkpoint needs."""
 
+    def __init__(self, *groups: Sequence[Tensor]) -> None:
+        self._groups = [list(group) for group in groups]
+        self._firsts = [list(map(torch.zeros_like, group)) for group in groups]
+        self._seconds = [list(map(torch.zeros_like, group)) for group in groups]
+        self._steps = [[tensor.new_zeros(()) for tensor in group] for group in groups]
 
-def step_at_rates(optimizer: torch.optim.Adam, rates: Sequence[float]) -> None:
-    """Take a step with one learning rate for each group, and clear the gradients."""
-    for group, rate in zip(optimizer.param_groups, rates, strict=True):
-        group["lr"] = rate
-    optimizer.step()
-    optimizer.zero_grad()
+    @torch.no_grad()
+    def step(self, *rates: float) -> None:
+        """Take a step with one learning rate for each group, and clear the gradients."""
+        groups = zip(self._groups, self._firsts, self._seconds, self._steps, rates, strict=True)
+        for tensors, firsts, seconds, steps, rate in groups:
+            _adam(tensors, [tensor.grad for tensor in tensors], firsts, seconds, [], steps, lr=rate)
+            for tensor in tensors:
+                tensor.grad = None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 
 from fsm.gaussians.fitting.views import TrainingView, look_up
@@ -27,7 +27,6 @@ _OPACITY_LOGIT = -1.0
 _HARMONIC_TERMS = 4  # Degree 1.
 _DEPTH_TOLERANCE = 0.04  # A view confirms a point whose depth is within this fraction of its depth map's.
 _FREE_SPACE = 0.85  # It sees through a point that is nearer than this fraction.
-_CLEARLY_FREE_SPACE = 0.7  # A fitted Gaussian knows its depth better than a depth map does.
 
 
 def initialize_gaussians(
@@ -46,7 +45,7 @@ def initialize_gaussians(
         raise InputError("The masks and the transparency hide every pixel. Black in a mask is ignored: invert them.")
 
     # A doubtful point has a wrong depth, and would be a floater.
-    votes = (_vote(points, view.camera, depth_map, _FREE_SPACE) for view, depth_map in rgbd)
+    votes = (_vote(points, view.camera, depth_map) for view, depth_map in rgbd)
     confirming, seeing_through = sum(votes, torch.zeros(2, 1))
     doubtful = seeing_through > confirming
     # Points that many views share are thinned out, and doubtful ones come last.
@@ -62,16 +61,6 @@ def initialize_gaussians(
     return GaussianModel(gaussians, placement)
 
 
-def lies_in_free_space(
-    points: Float[Tensor, "point 3"], views: Sequence[TrainingView], depth_of: Callable[[int], Tensor]
-) -> Bool[Tensor, " point"]:
-    """Tell which points clearly more views see through than confirm. Gaussians there are floaters."""
-    indices = evenly_spaced(range(len(views)), _MAX_VIEWS)
-    votes = (_vote(points, views[index].camera, depth_of(index), _CLEARLY_FREE_SPACE) for index in indices)
-    confirming, seeing_through = sum(votes, torch.zeros(2, 1))
-    return torch.gt(seeing_through, confirming + 1)
-
-
 def _sample_pixels(view: TrainingView, depth_map: Tensor, count: int, rng: np.random.Generator) -> tuple[Tensor, ...]:
     """Return the 3D points of random pixels, and their depths, sizes in the world and colours."""
     pose, intrinsics_px, size_hw, _ = view.camera
@@ -85,14 +74,12 @@ def _sample_pixels(view: TrainingView, depth_map: Tensor, count: int, rng: np.ra
     return points, depths, depths / intrinsics_px[0], view.image().flatten(1).T[pixels]
 
 
-def _vote(
-    points: Float[Tensor, "point 3"], camera: View, depth_map: Tensor, free_space: float
-) -> Float[Tensor, "2 point"]:
+def _vote(points: Float[Tensor, "point 3"], camera: View, depth_map: Tensor) -> Float[Tensor, "2 point"]:
     """Return whether a view finds a surface at each point, and whether it sees through the point."""
     pinhole = Pinhole(camera.world_from_camera, camera.intrinsics_px, camera.size_hw, near=0)
     surfaces, depths, inside = look_up(depth_map, points, pinhole)
     ratios = depths / surfaces
-    return (inside & torch.stack([(ratios - 1).abs() < _DEPTH_TOLERANCE, ratios < free_space])).float()
+    return (inside & torch.stack([(ratios - 1).abs() < _DEPTH_TOLERANCE, ratios < _FREE_SPACE])).float()
 
 
 def isotropic_gaussians(points: Tensor, pixel_sizes: Tensor, colours: Tensor, unit: float) -> GaussianParameters:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fsm
+from fsm.gaussians.fitting import checkpoint
 from fsm.scene import gaussian_fit
 from tests import captures, other_device
 from tests.fsm.gaussians.toy_world import ball, camera, render, wall
@@ -36,6 +37,38 @@ def test_even_one_step_gives_a_scene_that_can_be_stored(kind, tmp_path, monkeypa
     scene = fsm.Scene.load(tmp_path / "scene")
     assert scene.dynamic
     assert np.abs(scene.render(scene.cameras[2]).image - 1.0 * images[2]).mean() < 0.5 * images[2].mean()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["rig", "lone subject", "one camera"])
+def test_a_moving_fit_that_is_killed_in_each_stage_ends_as_an_unbroken_one(kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRIFOCAL_CACHE", str(tmp_path / "cache"))
+    if kind == "one camera":
+        capture = captures.manifest(captures.generate(5, (48, 64), moving=True), tmp_path / "capture", range(5))
+    else:
+        capture, _ = write_capture(kind, tmp_path / "capture")
+
+    def rendered():
+        scene = fsm.reconstruct(capture, gaussians=True, steps=140 if kind == "rig" else 24, dynamic=True)
+        return scene.render(scene.cameras[-1]).image
+
+    unbroken = rendered()
+    visits = {}
+
+    def progress_until_killed(items, stage):
+        for number, item in enumerate(items):
+            if stage not in visits and number == len(items) // 2:
+                visits[stage] = len(items)
+                raise KeyboardInterrupt
+            assert len(items) < visits.get(stage, np.inf) or len(items) == 1
+            yield item
+
+    monkeypatch.setattr(checkpoint, "INTERVAL_S", 0)
+    monkeypatch.setattr(checkpoint, "progress", progress_until_killed)
+    for _ in range({"rig": 3, "lone subject": 1, "one camera": 4}[kind]):
+        with pytest.raises(KeyboardInterrupt):
+            rendered()
+    assert np.array_equal(rendered(), unbroken)
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from PIL import Image
 import fsm
 from fsm.__main__ import QUALITIES as FLAG_CHOICES
 from fsm.__main__ import main
-from fsm.gaussians.fitting.still import checkpoint
+from fsm.gaussians.fitting import checkpoint
 from fsm.scene.quality import QUALITIES, describe_duration
 from fsm.scene.scene import gaussians_of
 from fsm.scene.splat_file import SplatFile

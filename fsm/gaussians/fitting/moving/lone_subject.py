@@ -14,7 +14,8 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from fsm.gaussians.fitting.adam import grouped_adam, step_at_rates
+from fsm.gaussians.fitting.adam import GroupedAdam
+from fsm.gaussians.fitting.checkpoint import Checkpoint
 from fsm.gaussians.fitting.initialization import NEAR, isotropic_gaussians
 from fsm.gaussians.fitting.moving.assembly import Animation, assemble
 from fsm.gaussians.fitting.moving.deformation_field import DeformationField
@@ -25,7 +26,6 @@ from fsm.gaussians.fitting.views import TrainingView, ViewPyramid
 from fsm.gaussians.model import GaussianModel, Placement
 from fsm.gaussians.motion import node_transforms
 from fsm.gaussians.rasterizer import rasterize
-from vision.core.console import progress
 from vision.geometry.trajectories import subject_point
 from vision.io.pixels import resize
 
@@ -58,6 +58,7 @@ def fit_lone_subject(
     steps: int,
     rng: np.random.Generator,
     device: torch.device,
+    checkpoint: Checkpoint,
 ) -> GaussianModel:
     """Fit Gaussians that all move. `background` is the colour that `plain_background` found."""
     views = ViewPyramid(inputs, _placement(inputs), device)
@@ -65,31 +66,36 @@ def fit_lone_subject(
     coarse = views.level_for(_COARSE_SIDE)
     canonical_time = most_open_time(views, coarse, background)
     by_gap = np.argsort(np.abs(np.array(views.times) - canonical_time), kind="stable").tolist()
-    fit = _Fit(views, background, visual_hull(views, by_gap[:HULL_VIEWS], background, rng), canonical_time)
+    hull = visual_hull(views, by_gap[:HULL_VIEWS], background, rng)
+    fit = checkpoint.keep("subject", lambda: _Fit(views, background, hull, canonical_time))
 
     steps *= _STEPS_PER_STEP
     last_count = np.clip(_GAUSSIANS_PER_PIXEL * math.prod(views.size_hw()), _COARSE_COUNT, _MAX_COUNT)
     counts = [0, _WIDEN_UNTIL, _DENSIFY_UNTIL], [_FIRST_COUNT, _COARSE_COUNT, last_count]
     densify_steps = set(np.linspace(0, _DENSIFY_UNTIL * steps, _DENSIFY_ROUNDS + 1).astype(int).tolist())
-    for step in progress(range(1, steps + 1), "Fitting"):
+    order = [by_gap[_choose_rank(step / steps, len(views), rng)] for step in range(1, steps + 1)]
+    for step, view in checkpoint.remaining("Fitting", list(enumerate(order, start=1))):
         done = step / steps
-        reach = round(np.interp(done, [_WIDEN_FROM, _WIDEN_UNTIL], [min(HULL_VIEWS, len(views)), len(views)]))
-        take_newest = done < _WIDEN_UNTIL and rng.random() < _NEWEST_SHARE
-        view = by_gap[rng.integers(max(0, reach - HULL_VIEWS) if take_newest else 0, reach)]
         level = coarse if done < _WIDEN_UNTIL else coarse // 2 if done < _FULL_SIZE else 0
-        fit.step(view, level, polish=max(0, (done - _WIDEN_UNTIL) / (1 - _WIDEN_UNTIL)))
+        fit.step(views, view, level, polish=max(0, (done - _WIDEN_UNTIL) / (1 - _WIDEN_UNTIL)))
         if step in densify_steps:
             fit.gaussians.densify(int(np.interp(done, *counts)))
             if done < _FULL_SIZE:  # The shape is still changing.
                 fit.spread_nodes()
-    return fit.result()
+    return fit.result(views.placement)
+
+
+def _choose_rank(done: float, count: int, rng: np.random.Generator) -> int:
+    """Choose among `count` views, which are ranked by their distance from the canonical time."""
+    reach = round(np.interp(done, [_WIDEN_FROM, _WIDEN_UNTIL], [min(HULL_VIEWS, count), count]))
+    take_newest = done < _WIDEN_UNTIL and rng.random() < _NEWEST_SHARE
+    return int(rng.integers(max(0, reach - HULL_VIEWS) if take_newest else 0, reach))
 
 
 class _Fit:
     """Canonical Gaussians, their nodes, and the field that moves those."""
 
     def __init__(self, views: ViewPyramid, background: Tensor, hull: Tensor, canonical_time: float) -> None:
-        self._views = views
         self._background = background
         self._time_count = len(set(views.times))
         points = hull[:_FIRST_COUNT]
@@ -101,27 +107,27 @@ class _Fit:
             torch.manual_seed(0)
             code_steps = max(self._time_count // _TIMES_PER_CODE_STEP, min(self._time_count, len(views) // HULL_VIEWS))
             self._field = DeformationField(float(points.norm(dim=1).max()), canonical_time, code_steps).to(views.device)
-        self._adam = grouped_adam(
+        self._adam = GroupedAdam(
             [*self._field.space.parameters(), *self._field.layers.parameters()], [self._field.time]
         )
 
     @torch.enable_grad()
-    def step(self, view: int, level: int, polish: float) -> None:
+    def step(self, views: ViewPyramid, view: int, level: int, polish: float) -> None:
         """Fit one view. As `polish` goes from 0 to 1, the priors give way to the images, and the steps shrink."""
-        camera = self._views.pinhole(view, level)
-        transforms = node_transforms(self._graph.nodes, *self._field(self._graph.nodes, self._views.times[view]))
+        camera = views.pinhole(view, level)
+        transforms = node_transforms(self._graph.nodes, *self._field(self._graph.nodes, views.times[view]))
         raster = rasterize(self.gaussians.posed(transforms).activate(0, camera.centre), camera)
-        raster = raster.learning_from(self._views.visibility(view, level))
+        raster = raster.learning_from(views.visibility(view, level))
         image = raster.over(self._background.view(3, 1, 1))
-        loss = F.smooth_l1_loss(image, self._views.image(view, level), beta=_HUBER_BETA)
+        loss = F.smooth_l1_loss(image, views.image(view, level), beta=_HUBER_BETA)
         loss = loss + _RIGIDITY * 0.1**polish * self._graph.rigidity_loss(transforms)
         if polish < 0.5:  # Else a limb that lags would sooner take the background's colour than catch up.
-            mask = silhouette(self._views.image(view, max(0, level - 1)), self._background).float()
+            mask = silhouette(views.image(view, max(0, level - 1)), self._background).float()
             loss = loss + _SILHOUETTE_WEIGHT * F.mse_loss(raster.alpha, resize(mask[None, None], camera.size_hw)[0, 0])
         loss.backward()
         lr_factor = 0.03 ** (polish**1.5)
         self.gaussians.step(0.5 * lr_factor, camera.centre, means=0.5)
-        step_at_rates(self._adam, [_FIELD_RATE * lr_factor, _CODE_RATE * lr_factor])
+        self._adam.step(_FIELD_RATE * lr_factor, _CODE_RATE * lr_factor)
 
     def spread_nodes(self) -> None:
         """Place the nodes anew. The field holds the motion, so none of that is lost."""
@@ -130,11 +136,11 @@ class _Fit:
         self.gaussians.bind(*self._graph.bind(canonical.means))
 
     @torch.no_grad()
-    def result(self) -> GaussianModel:
+    def result(self, placement: Placement) -> GaussianModel:
         times = np.linspace(0, 1, min(2 * self._time_count - 1, _MAX_KNOTS)).tolist()
         poses = {knot: self._field(self._graph.nodes, time) for knot, time in enumerate(times)}
         animation = Animation(self.gaussians, self._graph.nodes, poses, range(len(times)))
-        model = assemble(None, [animation], times, self._views.placement)
+        model = assemble(None, [animation], times, placement)
         return replace(model, background=tuple(self._background.tolist()))
 
 

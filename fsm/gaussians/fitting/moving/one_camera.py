@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fsm.gaussians.fitting.checkpoint import Checkpoint
 from fsm.gaussians.fitting.initialization import isotropic_gaussians
 from fsm.gaussians.fitting.moving.assembly import assemble
 from fsm.gaussians.fitting.moving.sets import GaussianSet
@@ -20,7 +21,6 @@ from fsm.gaussians.fitting.moving.subject_targets import LayeredInputs, SubjectT
 from fsm.gaussians.fitting.views import ViewPyramid, look_up, shuffle_forever
 from fsm.gaussians.model import GaussianModel
 from fsm.gaussians.rasterizer import Raster, rasterize
-from vision.core.console import progress
 from vision.data.splits import evenly_spaced
 from vision.geometry.cameras import back_project, pixel_grid
 from vision.io.pixels import resize
@@ -41,7 +41,7 @@ _RATE = 0.6  # A factor of all learning rates.
 
 
 def fit_one_camera(
-    inputs: LayeredInputs, background: GaussianModel, steps: int, rng: np.random.Generator
+    inputs: LayeredInputs, background: GaussianModel, steps: int, rng: np.random.Generator, checkpoint: Checkpoint
 ) -> GaussianModel:
     """Add what moves to the Gaussians that were fitted to the `background`, and refine both."""
     views = ViewPyramid(inputs.views, background.placement, background.parameters.means.device)
@@ -50,17 +50,17 @@ def fit_one_camera(
         by_time[time].append(view)
     times = evenly_spaced(sorted(by_time), max(2, steps // _STEPS_PER_KNOT))
     targets = SubjectTargets(inputs, views, background.parameters)
-    generations = _Tracker(inputs, views, targets, [by_time[time][0] for time in times], steps).generations()
+    generations = _Tracker(inputs, views, targets, [by_time[time][0] for time in times], steps).generations(checkpoint)
 
     work = [(subject, knot, view) for subject, shown in generations for knot in shown for view in by_time[times[knot]]]
-    still = GaussianSet(background.parameters)
+    still = checkpoint.keep("still", lambda: GaussianSet(background.parameters))
     if work:
         stream = shuffle_forever(work, rng)
-        for _ in progress(range(round(_SUBJECT_SHARE * steps)), "Fitting what moves"):
-            subject, knot, view = next(stream)
+        alone = [next(stream) for _ in range(round(_SUBJECT_SHARE * steps))]
+        joint = [(done, *next(stream)) for done in np.linspace(0, 1, round(_JOINT_SHARE * steps)).tolist()]
+        for subject, knot, view in checkpoint.remaining("Fitting what moves", alone):
             subject.step(knot, views.pinhole(view), targets.loss(view), _RATE)
-        for done in progress(np.linspace(0, 1, round(_JOINT_SHARE * steps)).tolist(), "Fitting both layers"):
-            subject, knot, view = next(stream)
+        for done, subject, knot, view in checkpoint.remaining("Fitting both layers", joint):
             loss = partial(_whole_loss, views.image(view), views.visibility(view))
             subject.step(knot, views.pinhole(view), loss, _RATE * 0.1 ** (done**2), still)
     return assemble(still, [subject.animation(shown) for subject, shown in generations], times, views.placement)
@@ -82,11 +82,11 @@ class _Tracker:
         self._knot_views = knot_views
         self._steps = int(np.clip(steps // len(knot_views), *_TRACKING_STEPS))
 
-    def generations(self) -> list[tuple[Subject, range]]:
+    def generations(self, checkpoint: Checkpoint) -> list[tuple[Subject, range]]:
         """Return subjects and the knots at which each is shown. Each is also tracked one knot beyond, to fade there."""
         knot_count = len(self._knot_views)
-        generations: list[tuple[Subject, range]] = []
-        for knot in progress(range(knot_count), "Tracking"):
+        generations: list[tuple[Subject, range]] = checkpoint.keep("generations", list)
+        for knot in checkpoint.remaining("Tracking", range(knot_count)):
             if generations and generations[-1][1].stop == knot:
                 subject, shown = generations[-1]
                 self._follow(subject, knot - 1, knot)

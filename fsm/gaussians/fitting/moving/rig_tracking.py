@@ -5,6 +5,7 @@ on a 3D grid is tried first, and gradients then refine the best.
 """
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,12 +13,12 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from fsm.gaussians.fitting.checkpoint import Checkpoint
 from fsm.gaussians.fitting.moving.nodes import NodeGraph
 from fsm.gaussians.fitting.moving.rig_views import Backdrops, RigViews
 from fsm.gaussians.fitting.moving.subject import Subject
 from fsm.gaussians.fitting.views import is_in_front, look_up, shuffle_forever
 from fsm.gaussians.rasterizer import rasterize
-from vision.core.console import progress
 
 _INERTIA = 0.7  # Nodes are expected to keep this much of their velocity.
 _RADIUS = 8  # In steps of the grid.
@@ -29,19 +30,26 @@ _POOLING_ROUNDS = 4
 _COLOUR_SCALE = 0.15  # Nodes whose colours differ by much more than this may well be different things.
 
 
-def track(subject: Subject, views: RigViews, backdrops: Backdrops, steps: int, rng: np.random.Generator) -> None:
+def track(
+    subject: Subject,
+    views: RigViews,
+    backdrops: Backdrops,
+    steps: int,
+    rng: np.random.Generator,
+    checkpoint: Checkpoint,
+) -> None:
     """Give the subject a knot at every time, outward from the canonical one, and refine each for `steps`."""
     paths = subject.paths
     canonical = views.rig.canonical
-    for knot in progress([*range(canonical + 1, len(views.rig.times)), *reversed(range(canonical))], "Tracking"):
+    knots = [*range(canonical + 1, len(views.rig.times)), *reversed(range(canonical))]
+    cameras = {knot: list(islice(shuffle_forever(list(views.rig.views[knot]), rng), steps)) for knot in knots}
+    for knot in checkpoint.remaining("Tracking", knots):
         direction = 1 if knot > canonical else -1
         last = paths.translations[knot - direction].detach()
         velocities = last - paths.translations.get(knot - 2 * direction, last).detach()
         paths.extend(knot, knot - direction, _INERTIA * velocities[paths.graph.neighbours].median(dim=1).values)
         paths.translations[knot].data += _search(subject, knot, views, backdrops)
-        cameras = shuffle_forever(list(views.rig.views[knot]), rng)
-        for step in range(steps):
-            camera = next(cameras)
+        for step, camera in enumerate(cameras[knot]):
             loss = backdrops.loss(knot, camera, views.coarse)
             subject.step_pose(knot, views.pinhole(camera, views.coarse), loss, lr_factor=0.3 ** (step / steps))
         subject.tear(knot)

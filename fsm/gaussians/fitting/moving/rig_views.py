@@ -9,7 +9,7 @@ from torch import Tensor
 from fsm.gaussians.fitting.moving.colour_correction import ColourCorrection
 from fsm.gaussians.fitting.moving.rig_layout import Rig
 from fsm.gaussians.fitting.moving.sets import GaussianSet
-from fsm.gaussians.fitting.moving.subject import Loss, image_loss, opaque_loss
+from fsm.gaussians.fitting.moving.subject import Loss, image_loss
 from fsm.gaussians.fitting.views import ViewPyramid
 from fsm.gaussians.rasterizer import Pinhole, Raster, rasterize
 
@@ -20,12 +20,12 @@ _HIDDEN = 1.05  # The subject is hidden where it lies this many times as deep as
 class RigViews:
     """Cameras and target images. `coarse` is the level of the pyramid at which a fit starts, and nodes are tracked."""
 
-    def __init__(self, pyramid: ViewPyramid, rig: Rig) -> None:
+    def __init__(self, pyramid: ViewPyramid, rig: Rig, colours: ColourCorrection) -> None:
         self.pyramid = pyramid
         self.rig = rig
         self.coarse = pyramid.level_for(_COARSE_SIDE)
         self._canonical_views = rig.views[rig.canonical]
-        self._colours = ColourCorrection(self._canonical_views, pyramid.device)
+        self._colours = colours
 
     def pinhole(self, camera: int, level: int) -> Pinhole:
         return self.pyramid.pinhole(self._canonical_views[camera], level)
@@ -38,11 +38,11 @@ class RigViews:
         """Return the weights of a target's pixels, as `ViewPyramid.visibility` does."""
         return self.pyramid.visibility(self.rig.views[knot][camera], level)
 
-    def loss(self, knot: int, camera: int, level: int, generator: torch.Generator) -> Loss:
-        """Return the loss of a render of the whole scene."""
+    def loss(self, knot: int, camera: int, level: int, background: Float[Tensor, "3 1 1"]) -> Loss:
+        """Return the loss of a render of the whole scene, over a `background` from `random_backgrounds`."""
         target = self.target(knot, camera, level)
         visibility = self.visibility(knot, camera, level)
-        return lambda raster: opaque_loss(raster.learning_from(visibility), target, generator)
+        return lambda raster: image_loss(raster.learning_from(visibility).over(background), target)
 
     @torch.no_grad()
     def match_colours(self, knot: int, camera: int, level: int, raster: Raster) -> None:

@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from fsm.gaussians.fitting.adam import GaussianAdam, grouped_adam, step_at_rates
+from fsm.gaussians.fitting.adam import GaussianAdam, GroupedAdam
 from fsm.gaussians.fitting.densification import PositionGradientStats, densify_and_prune
 from fsm.gaussians.motion import deform
 from fsm.gaussians.parameters import GaussianParameters
@@ -59,7 +59,7 @@ class SkinnedSet(GaussianSet):
     def bind(self, node_indices: Tensor, weight_logits: Float[Tensor, "gaussian 4"]) -> None:
         self.node_indices = node_indices
         self._logits = weight_logits.T.contiguous().requires_grad_()  # A softmax is much faster across rows.
-        self._weight_adam = grouped_adam([self._logits])
+        self._weight_adam = GroupedAdam([self._logits])
 
     @property
     def node_weights(self) -> Float[Tensor, "gaussian 4"]:
@@ -78,7 +78,7 @@ class SkinnedSet(GaussianSet):
 
     def step(self, lr_factor: float, camera_centre: Float[Tensor, "3"], **factors: float) -> None:
         super().step(lr_factor, camera_centre, **factors)
-        step_at_rates(self._weight_adam, [lr_factor * _WEIGHT_LEARNING_RATE])
+        self._weight_adam.step(lr_factor * _WEIGHT_LEARNING_RATE)
 
     @torch.no_grad()
     def release_strays(self, transforms: Float[Tensor, "node 16"], spacing: float) -> None:

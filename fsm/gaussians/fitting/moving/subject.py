@@ -26,9 +26,9 @@ def image_loss(image: Float[Tensor, "3 height width"], target: Tensor) -> Tensor
     return F.smooth_l1_loss(image, target, beta=_HUBER_BETA)
 
 
-def opaque_loss(raster: Raster, target: Tensor, generator: torch.Generator) -> Tensor:
-    """Return the `image_loss` over a random colour. Over black, a hole would do for whatever is dark."""
-    return image_loss(raster.over(torch.rand(3, 1, 1, generator=generator).to(target)), target)
+def random_backgrounds(count: int, device: torch.device) -> Float[Tensor, "count 3 1 1"]:
+    """Return a colour for each step to render over. Over black, a hole would do for whatever is dark."""
+    return torch.rand(count, 3, 1, 1, generator=torch.Generator().manual_seed(0)).to(device)
 
 
 class Subject:

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from fsm.gaussians.fitting.adam import grouped_adam, step_at_rates
+from fsm.gaussians.fitting.adam import GroupedAdam
 from fsm.gaussians.fitting.moving.nodes import NodeGraph
 from fsm.gaussians.motion import node_transforms
 
@@ -22,7 +22,7 @@ class Trajectories:
         self.graph = graph
         self.translations: dict[int, Float[Tensor, "node 3"]] = {}
         self._rotations: dict[int, Float[Tensor, "node 4"]] = {}
-        self._optimizers: dict[int, torch.optim.Adam] = {}
+        self._optimizers: dict[int, GroupedAdam] = {}
         unmoved = torch.zeros_like(graph.nodes)
         self._add(canonical_knot, unmoved, F.pad(unmoved, (1, 0), value=1))
 
@@ -52,9 +52,9 @@ class Trajectories:
         rates = _TRANSLATION_RATE * self.graph.spacing, _ROTATION_RATE
         for knot, optimizer in self._optimizers.items():
             if self.translations[knot].grad is not None:
-                step_at_rates(optimizer, [lr_factor * rate for rate in rates])
+                optimizer.step(*(lr_factor * rate for rate in rates))
 
     def _add(self, knot: int, translations: Tensor, rotations: Tensor) -> None:
         self.translations[knot] = translations.detach().clone().requires_grad_()
         self._rotations[knot] = rotations.detach().clone().requires_grad_()
-        self._optimizers[knot] = grouped_adam([self.translations[knot]], [self._rotations[knot]])
+        self._optimizers[knot] = GroupedAdam([self.translations[knot]], [self._rotations[knot]])

@@ -1,9 +1,8 @@
 """Fitting Gaussians to a still scene, one image a step (3DGS, §5.1), in rounds with upkeep between them."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -12,9 +11,9 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
+from fsm.gaussians.fitting.checkpoint import Checkpoint
 from fsm.gaussians.fitting.densification import unpruned_indices
-from fsm.gaussians.fitting.initialization import initialize_gaussians, lies_in_free_space
-from fsm.gaussians.fitting.still.checkpoint import Checkpoint
+from fsm.gaussians.fitting.initialization import initialize_gaussians
 from fsm.gaussians.fitting.still.corrections import ViewCorrections
 from fsm.gaussians.fitting.still.loss import photometric_gradient
 from fsm.gaussians.fitting.still.optimizer import AutogradOptimizer, Optimizer
@@ -24,9 +23,7 @@ from fsm.gaussians.fitting.still.table import Table, gaussians_in, new_table
 from fsm.gaussians.fitting.still.upkeep import fade, grow, sort_in_space
 from fsm.gaussians.fitting.views import TrainingView, ViewPyramid, shuffle_forever
 from fsm.gaussians.model import GaussianModel, Placement
-from vision.core.console import progress
 
-logger = logging.getLogger(__name__)
 _INITIAL_SHARE = 0.5  # Of the final number of Gaussians
 # Fractions of the fit
 _CORRECT_FROM = 0.04
@@ -47,29 +44,18 @@ def fit_still(
     capture: StillCapture, schedule: Schedule, device: torch.device, checkpoint: Checkpoint | None = None
 ) -> GaussianModel:
     """Return the Gaussians of a still scene. With a `checkpoint` that holds an unfinished fit, that one goes on."""
-    capture = replace(capture, depth_of=cache(partial(_unmasked_depth, capture)))
+    checkpoint = checkpoint or Checkpoint()
+    capture = replace(capture, depth_of=partial(_unmasked_depth, capture))
     rng = np.random.default_rng(0)
     initial = initialize_gaussians(capture.views, capture.depth_of, rng, round(_INITIAL_SHARE * schedule.count))
     harmonics = F.pad(initial.parameters.harmonics[:, :1], (0, 0, 0, schedule.terms(1) - 1))
-    table = new_table(replace(initial.parameters, harmonics=harmonics)).to(device)
     fit = StillFit(capture, schedule, initial.placement, device)
-
-    done = 0
-    saved = checkpoint.load() if checkpoint else None
-    if saved:
-        tensors, header = saved
-        table = tensors["table"].to(device)
-        fit.corrections.tensors = {name: tensors[name] for name in fit.corrections.tensors}
-        done = header["rounds"]
-        logger.info("Going on with an unfinished fit, at step %d.", schedule.rounds[done - 1].stop)
-    for steps in progress(schedule.rounds[done:], "Fitting"):
-        table = fit.run(table, steps)
-        table = fit.upkeep(table, steps, len(initial.parameters))
-        done += 1
-        if checkpoint:
-            checkpoint.save_if_due({"table": table, **fit.corrections.tensors}, {"rounds": done})
+    fit.corrections = checkpoint.keep("corrections", lambda: fit.corrections)
+    latest = checkpoint.keep("table", lambda: [new_table(replace(initial.parameters, harmonics=harmonics)).to(device)])
+    for steps in checkpoint.remaining("Fitting", schedule.rounds):
+        latest[0] = fit.upkeep(fit.run(latest[0], steps), steps, len(initial.parameters))
     background = 0.0 if capture.background is None else tuple(capture.background.tolist())
-    return GaussianModel(gaussians_in(table).map(Tensor.contiguous), initial.placement, background)
+    return GaussianModel(gaussians_in(latest[0]).map(Tensor.contiguous), initial.placement, background)
 
 
 def _unmasked_depth(capture: StillCapture, view: int) -> Float[Tensor, "height width"]:
@@ -154,9 +140,6 @@ class StillFit:
         table = table[unpruned_indices(gaussians_in(table))]
         if done > _UPKEEP_UNTIL:
             return table
-        if schedule.removes_floaters:
-            points = self._views.placement.to_world(gaussians_in(table).means)
-            floaters = lies_in_free_space(points, self._capture.views, self._capture.depth_of)
-            table = table if floaters.all() else table[~floaters.to(table.device)]
+        if schedule.fades:
             fade(table, len(steps) * (1 - done))
         return grow(table, schedule.target_count(done, initial_count))

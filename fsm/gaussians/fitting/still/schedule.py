@@ -33,7 +33,7 @@ class Schedule:
     pseudo_share: float = 0.3  # Of the early steps
     coarse_to_fine: bool = True
     corrects_views: bool = True
-    removes_floaters: bool = True
+    fades: bool = True
 
     @property
     def rounds(self) -> list[range]:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.testing import assert_close
 
-from fsm.gaussians.fitting.initialization import initialize_gaussians, lies_in_free_space
+from fsm.gaussians.fitting.initialization import initialize_gaussians
 from fsm.gaussians.fitting.views import TrainingView
 from fsm.gaussians.model import View
 
@@ -39,9 +39,3 @@ def test_no_gaussian_starts_where_a_view_shows_empty_space():
     left_half = torch.full((SIDE, SIDE), 4.0).index_fill(1, torch.arange(SIDE // 2, SIDE), torch.inf)
     model = initialize_gaussians(VIEWS, lambda _: left_half, np.random.default_rng(0), count=SIDE * SIDE)
     assert model.in_world(time=0).means[:, 0].max() < 0
-
-
-def test_only_points_well_before_the_surface_lie_in_free_space():
-    points = torch.tensor([[0.0, 0, 2], [0, 0, 3.5], [0, 0, 4], [0, 0, 9], [50, 0, 2], [0, 0, -2]])
-    floaters = lies_in_free_space(points, VIEWS, lambda _: torch.full((SIDE, SIDE), 4.0))
-    assert floaters.tolist() == [True, False, False, False, False, False]

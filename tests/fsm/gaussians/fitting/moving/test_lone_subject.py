@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from fsm.gaussians.fitting.checkpoint import Checkpoint
 from fsm.gaussians.fitting.moving.lone_subject import fit_lone_subject
 from fsm.gaussians.fitting.silhouettes import plain_background
 from tests.fsm.gaussians.toy_world import ball, ball_error, camera, render, training_view, wall
@@ -27,6 +28,8 @@ def test_only_a_plain_background_is_taken_for_one():
 @pytest.mark.slow
 def test_each_time_is_seen_from_the_sides_that_only_other_times_showed():
     views = jumping_views(40)
-    model = fit_lone_subject(views, plain_background(views), 100, np.random.default_rng(0), torch.device("cpu"))
+    model = fit_lone_subject(
+        views, plain_background(views), 100, np.random.default_rng(0), torch.device("cpu"), Checkpoint()
+    )
     for time in (0.1, 0.5, 0.9):
         assert ball_error(model, camera([0.3, -2, -2.2], time), FLIGHT, background=BLUE) < 0.25

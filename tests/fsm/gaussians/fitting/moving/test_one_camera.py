@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from fsm.gaussians.fitting.checkpoint import Checkpoint
 from fsm.gaussians.fitting.moving.one_camera import fit_one_camera
 from fsm.gaussians.fitting.moving.subject_targets import LayeredInputs
 from fsm.gaussians.model import GaussianModel, Placement
@@ -26,7 +27,9 @@ def fit(balls):
     still = wall()
     still = replace(still, harmonics=torch.nn.functional.pad(still.harmonics, (0, 0, 0, 3)))
     background = GaussianModel(still, Placement((0, 0, 0), 1, 0.1))
-    return fit_one_camera(LayeredInputs(views, subjects, scene_flow), background, 30, np.random.default_rng(0))
+    return fit_one_camera(
+        LayeredInputs(views, subjects, scene_flow), background, 30, np.random.default_rng(0), Checkpoint()
+    )
 
 
 def test_a_subject_that_can_be_tracked_persists_and_is_solid_between_times():

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from fsm.gaussians.fitting.checkpoint import Checkpoint
 from fsm.gaussians.fitting.moving.colour_correction import ColourCorrection
 from fsm.gaussians.fitting.moving.nodes import NodeGraph
 from fsm.gaussians.fitting.moving.rig import fit_rig
@@ -66,7 +67,9 @@ def test_a_fast_ball_is_solid_from_a_new_place_between_times_and_the_wall_stands
     images, depths = zip(*(render(view, wall(), ball(view.time, flight)) for view in cameras), strict=True)
     depths = torch.stack(depths[8:16]).double()
     views = list(map(training_view, cameras, images))
-    model = fit_rig(views, find_rig(cameras, 9), depths, depths.isfinite(), 200, np.random.default_rng(0), CPU)
+    model = fit_rig(
+        views, find_rig(cameras, 9), depths, depths.isfinite(), 200, np.random.default_rng(0), CPU, Checkpoint()
+    )
     for time in (0.25, 0.75, 1):
         assert ball_error(model, camera([0, 0, -3], time), flight, wall()) < 0.2
     on_wall = model.placement.to_world(model.parameters.means)[:, 2] > WALL_Z - 0.3

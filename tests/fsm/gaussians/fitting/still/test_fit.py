@@ -7,8 +7,9 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from fsm.gaussians.fitting.still import checkpoint, fit
-from fsm.gaussians.fitting.still.checkpoint import Checkpoint
+from fsm.gaussians.fitting import checkpoint
+from fsm.gaussians.fitting.checkpoint import Checkpoint
+from fsm.gaussians.fitting.still import fit
 from fsm.gaussians.fitting.still.corrections import ViewCorrections
 from fsm.gaussians.fitting.still.fit import StillCapture, StillFit, fit_still
 from fsm.gaussians.fitting.still.optimizer import AutogradOptimizer
@@ -74,7 +75,7 @@ def test_views_are_corrected_in_what_is_wrong_with_them_and_in_nothing_else(turn
 
 
 def test_a_killed_fit_goes_on_to_the_same_gaussians(tmp_path, monkeypatch):
-    capture, schedule, file = filmed(*WORLD), Schedule(60, 2000), tmp_path / "fits/a.safetensors"
+    capture, schedule, file = filmed(*WORLD), Schedule(60, 2000), tmp_path / "fits/a.pt"
     unbroken = fit_still(capture, schedule, CPU)
     monkeypatch.setattr(checkpoint, "INTERVAL_S", 0)
     step = StillFit.step
@@ -93,7 +94,7 @@ def test_a_killed_fit_goes_on_to_the_same_gaussians(tmp_path, monkeypatch):
     assert taken[20:] == list(range(18, 60))
     assert all(map(torch.equal, resumed.parameters.tensors.values(), unbroken.parameters.tensors.values()))
     file.write_bytes(file.read_bytes()[:-100] + bytes(range(100)))
-    assert Checkpoint(file).load() is None
+    assert Checkpoint(file).keep("table", lambda: "anew") == "anew"
 
 
 def test_a_cache_that_cannot_be_written_does_not_end_the_fit(tmp_path, monkeypatch, caplog):
