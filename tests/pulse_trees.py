@@ -1,6 +1,7 @@
 """Tiny made-up data sets in the published layouts. All hold the same BVP signal, so that one check serves them all."""
 
 import json
+from datetime import datetime, timedelta
 
 import h5py
 import numpy as np
@@ -92,6 +93,57 @@ def ibvp(root, subject, quality=1.0):
     table(root / name / f"{name}_bvp.csv", header, bvp(TIMES_S), ones, ones, quality * ones, ones)
 
 
+def mistimed_video(path):
+    """The video's own rate is wrong, and another file has the true times."""
+    write_video(place(path), frames(), np.arange(FRAMES) / 10)
+
+
+def cohface(root, subject, session=0):
+    video(root / str(subject) / str(session) / "data.avi")
+    times_s = np.arange(0, 1.6, 1 / 256)
+    with h5py.File(root / str(subject) / str(session) / "data.hdf5", "w") as file:
+        file.update({"pulse": bvp(times_s), "respiration": np.cos(times_s), "time": times_s})
+
+
+def xml_records(path, *columns):
+    """Records and their fields are both numbered, so the third record has the same tag as the third field."""
+
+    def numbered(contents):
+        return "".join(f"\n<value{at}>{content}</value{at}>" for at, content in enumerate(contents))
+
+    records = numbered(numbered(fields) for fields in zip(*columns, strict=True))
+    place(path).write_text(f'<?xml version="1.0" encoding="utf-8"?>\n<records>{records}\n</records>\n')
+
+
+def lgi_ppgi(root, subject):
+    folder = root / f"id{subject}" / f"anna{subject}" / f"anna{subject}_gym"
+    mistimed_video(folder / "cv_camera_sensor_stream_handler.avi")
+    xml_records(folder / "cv_camera_sensor_timer_stream_handler.xml", range(FRAMES), np.round(1000 * TIMES_S, 2))
+    times_s = np.arange(-20, 2 * FRAMES - 1) / 60
+    xml_records(folder / "cms50_stream_handler.xml", range(len(times_s)), [78] * len(times_s), bvp(times_s).round(4))
+
+
+def vipl_hr(root, subject, source=1, frame_times_s=TIMES_S):
+    folder = root / "data" / f"p{subject}" / "v1-2" / f"source{source}"
+    mistimed_video(folder / "video.avi")
+    table(folder / "wave.csv", "Wave", bvp(np.arange(2 * FRAMES - 1) / 60))
+    table(folder / "gt_HR.csv", "HR", [78, 79])
+    if source != 2:
+        np.savetxt(folder / "time.txt", 1000 * frame_times_s, "%.0f")
+
+
+def vipl_hr_phone(root, subject):
+    vipl_hr(root, subject, source=2)
+
+
+def mcd_rppg(root, subject):
+    name = f"{subject}_USBVideo_before"
+    mistimed_video(root / "video" / f"{name}.avi")
+    np.savetxt(place(root / "ppg_sync" / f"{name}.txt"), np.c_[bvp(TIMES_S), np.arange(FRAMES) % 3 / 500], "%.4f")
+    moments = (datetime(2023, 11, 13, 14, 59, 59) + timedelta(seconds=time_s) for time_s in TIMES_S)
+    place(root / "meta" / f"{name}.txt").write_text("".join(f"{at}  {when}\n" for at, when in enumerate(moments, 1)))
+
+
 def physrecorder(root, subject, as_images=False):
     folder = root / f"p{subject}" / "v01"
     times_s = np.arange(-0.5, 2, 0.02)
@@ -100,7 +152,7 @@ def physrecorder(root, subject, as_images=False):
     if as_images:
         images(folder / "pictures", [f"{at:08d}.png" for at in range(FRAMES)])
     else:
-        write_video(folder / "video.avi", frames(), np.arange(FRAMES) / 10)  # Its own rate is wrong.
+        mistimed_video(folder / "video.avi")
 
 
 def physrecorder_images(root, subject):
@@ -121,6 +173,11 @@ LAYOUTS = {
     mmpd: "MMPD",
     scamps: "SCAMPS",
     ibvp: "iBVP",
+    cohface: "COHFACE",
+    lgi_ppgi: "LGI-PPGI",
+    vipl_hr: "VIPL-HR",
+    vipl_hr_phone: "VIPL-HR",
+    mcd_rppg: "MCD-rPPG",
     physrecorder: "PhysRecorder",
     physrecorder_images: "PhysRecorder",
     own: "videos",

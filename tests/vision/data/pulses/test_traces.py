@@ -57,6 +57,80 @@ def test_a_trace_reads_alike_however_it_was_saved(tmp_path, header, row):
     assert np.corrcoef(pulse, bvp(times_s))[0, 1] > 0.999
 
 
+def write_rows(path, header, row):
+    lines = [header, *(row(number, time_s, f"{bvp(time_s):.4f}") for number, time_s in enumerate(SENSOR_S))]
+    path.write_text("\n".join(lines).strip(), "utf-8")
+    return path
+
+
+def test_times_with_a_unit_keep_the_heart_rate_of_a_trace_that_outlasts_its_video(tmp_path):
+    """Spreading these 30 s over the video's 20 s would turn 70 bpm into 105."""
+    rows = [f"{time_s:.3f} s,{np.sin(2 * np.pi * 70 / 60 * time_s):.4f}" for time_s in np.arange(900) / 30]
+    (tmp_path / "a.csv").write_text("\n".join(["time,ppg", *rows]))
+    frame_times_s = np.arange(600) / 30
+    pulse = read_trace(tmp_path / "a.csv").at(frame_times_s, frame_times_s)
+    assert np.abs(np.fft.rfft(pulse, 1800)).argmax() == 70
+
+
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize(
+    ("separator", "spell"),
+    [
+        (",", lambda t: f"{1000 * t:.0f} ms"),
+        (",", lambda t: f"{t:.3f}s"),
+        (";", lambda t: f"{t:.3f} s".replace(".", ",")),
+        (",", lambda t: f'"{t:.3f}\u00a0Sec."'.replace(".", ",", 1)),
+        (" ", lambda t: f"{t:.3f} s"),
+        (" ", lambda t: f"{t:.3f} s".replace(".", ",")),
+        ("\t", lambda t: f"{t / 60:.6f} min"),
+        (",", lambda t: f"{1e6 * t:.3e} µs"),
+        (";", lambda t: f"{1000 * t:,.0f} ms"),
+        (",", lambda t: f"{t:.2f} seconds" if t else "0"),
+        (",", lambda t: f"{1000 * t:.0f} ms" if t < 1 else f"{t:.3f} s"),
+        (",", lambda t: f"{(t + 117) // 60:.0f}m{(t + 117) % 60:.2f}s"),
+    ],
+)
+def test_times_may_carry_their_unit(tmp_path, named, separator, spell):
+    path = write_rows(tmp_path / "a.csv", f"time{separator}ppg" * named, lambda n, t, v: f"{spell(t)}{separator}{v}")
+    trace = read_trace(path)
+    assert trace.times_s == pytest.approx(SENSOR_S, abs=1e-3)
+    assert trace.values == pytest.approx(bvp(SENSOR_S), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("header", "spell", "cause"),
+    [
+        ("time,ppg", lambda n, t: f"{t:.2f} ticks", "line 2: time is '0.00 ticks'"),
+        ("time,ppg", lambda n, t: "", "line 2: time is ''"),
+        ("time,ppg", lambda n, t: "n/a" if n == 7 else f"{t:.2f} s", "line 9: time is 'n/a'"),
+        ("time,ppg", lambda n, t: {1: "10 ms", 2: "20"}.get(n, f"{t:.2f} s"), "line 4: time is '20'"),
+        ("", lambda n, t: f"PT{t:.2f}S", "line 1: column 1 is 'PT0.00S'"),
+        ("x,ppg", lambda n, t: f"13.58.{t:06.3f}", "line 2: x is '13.58.00.000'"),
+        ("x,ppg", lambda n, t: "" if n == 7 else f"{t:.2f}", "line 9: x is ''"),
+        ("x,ppg", lambda n, t: f"{moment(t):%H:%M:%S}" if n else "", "line 2: '' is not a time"),
+        ("x,ppg", lambda n, t: "10 ms", "do not rise"),
+    ],
+)
+def test_times_that_cannot_be_read_are_never_ignored(tmp_path, header, spell, cause):
+    with pytest.raises(InputError, match=rf"a\.csv.*{cause}"):
+        read_trace(write_rows(tmp_path / "a.csv", header, lambda n, t, v: f"{spell(n, t)},{v}"))
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("date", lambda n: "01.03.2024"),
+        ("image", lambda n: f"{n:04d}.png"),
+        ("task", lambda n: f"trial {n // 100}"),
+        ("packet", lambda n: n % 256),
+        ("validated", lambda n: "yes"),
+    ],
+)
+def test_other_columns_are_not_taken_for_times(tmp_path, name, spell):
+    trace = read_trace(write_rows(tmp_path / "a.csv", f"{name},ppg", lambda n, t, v: f"{spell(n)},{v}"))
+    assert (trace.times_s, len(trace.values)) == (None, len(SENSOR_S))
+
+
 def test_a_trace_has_no_values_in_its_gaps_or_beyond_its_ends(tmp_path):
     rows = [f"{t:.2f},{'' if 4.9 < t < 5.3 or t == 6 else bvp(t)}" for t in SENSOR_S if t > 1 and not 3 < t < 4]
     (tmp_path / "a.csv").write_text("\n".join(["t,ppg", *rows]))
