@@ -71,6 +71,7 @@ nav:
           - methods/cameras.md
       - Heart rate:
           - methods/canonicalphys.md
+          - methods/beamformer.md
           - methods/heart-rate.md
       - Distillation:
           - methods/mdm.md

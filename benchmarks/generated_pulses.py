@@ -39,7 +39,8 @@ def skin_segment(
     backdrop = rng.normal(120, 0.1, (count, 8, 3)).astype(np.float32)
     anchors = 4 * ANCHORS + rng.normal(0, 0.05, (count, 4, 2))
     weights = np.tile(patch_reliability(patches), (count, 1))
-    return Segment(start_s, patches, weights, anchors, np.zeros(count), backdrop, np.zeros(count, bool), None)
+    seen = np.ones(count, bool)
+    return Segment(start_s, patches, weights, anchors, np.zeros(count), backdrop, ~seen, seen, None)
 
 
 def frame_times_s(seconds: float, fps: float = FPS) -> Floats:

@@ -35,6 +35,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         video = options.video or write_face_video(Path(scratch, "short.mp4"), 20, (480, 640))
         commands: dict[str, tuple[object, ...]] = {name: (*MEASURE, *flags) for name, flags in methods.items()}
+        commands["overlay"] = (*MEASURE, "--overlay", Path(scratch, "overlay.mp4"))
         peers = [("vitallens", options.vitallens, VITALLENS), ("open-rppg", options.open_rppg, OPEN_RPPG)]
         for name, python, code in peers:
             if python:

@@ -14,9 +14,9 @@ out = sys.argv[2]
 dataset = sys.argv[3] if len(sys.argv) > 3 else None  # None trains on generated faces.
 
 seed_everything(0)
-network = NetworkConfig(warp="homography", lambertian=True)
-module = RppgModule(network, roi_weight=0.1, pos_weight=0.1)
-data = pulse_data(path=dataset, frames=64, batch_size=2, validation_samples=8)
+network = NetworkConfig(formulas="paper")
+module = RppgModule(network, roi_weight=0.1, pos_weight=0.2)
+data = pulse_data(path=dataset, network=network, frames=64, batch_size=2, validation_samples=8)
 
 trainer = Trainer(
     max_steps=steps,

@@ -7,8 +7,16 @@ from vision.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from rppg.pipeline.measure import measure
     from rppg.pipeline.measurement import Measurement, Window
+    from rppg.pipeline.stream import Stream, Update
     from rppg.signal.hrv import Hrv
 
-__all__ = ["Hrv", "Measurement", "Window", "measure"]
-_RESULT = "pipeline.measurement"
-__getattr__ = lazy_exports(__name__, Hrv="signal.hrv", Measurement=_RESULT, Window=_RESULT, measure="pipeline.measure")
+__all__ = ["Hrv", "Measurement", "Stream", "Update", "Window", "measure"]
+__getattr__ = lazy_exports(
+    __name__,
+    Hrv="signal.hrv",
+    Measurement="pipeline.measurement",
+    Stream="pipeline.stream",
+    Update="pipeline.stream",
+    Window="pipeline.measurement",
+    measure="pipeline.measure",
+)

@@ -18,9 +18,11 @@ def build_parser() -> argparse.ArgumentParser:
         "Face video in, heart rate out. The video never leaves this machine.",
         NOT_MEDICAL,
         Command("measure", "measure", "measure the heart rate in a video, or say why it is unreliable", _measure),
+        Command("batch", "batch", "measure every video in a folder, into one table", _batch),
         Command("live", "live", "show the heart rate from a camera, every second", _live),
         Command("evaluate", "evaluate", "score a method against contact sensors, beside POS", _evaluate),
         Command("sample", "sample", "write a video of a generated face with a known pulse", _sample),
+        Command("export", "export", "write the network as ONNX", _export),
     )
 
 
@@ -31,8 +33,16 @@ def _measure(command: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object")
     add("--csv", type=user_path, metavar="FILE", help="write the rate and quality of each window")
     add("--wave", type=user_path, metavar="FILE", help="write the BVP signal as CSV")
+    add("--beats", type=user_path, metavar="FILE", help="write the time of each beat as CSV")
     add("--report", type=user_path, metavar="FILE.html", help="write a page with plots and the face")
     add("--overlay", type=user_path, metavar="FILE.mp4", help="write the video with the result on it")
+
+
+def _batch(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("folders", nargs="+", type=user_path, metavar="FOLDER", help="searched for videos at any depth")
+    add("--csv", type=user_path, required=True, metavar="FILE", help="write a row for each video")
+    _add_settings(command)
 
 
 def _live(command: argparse.ArgumentParser) -> None:
@@ -49,6 +59,10 @@ def _evaluate(command: argparse.ArgumentParser) -> None:
     add("--window", type=finite_float, default=10, metavar="S", help="seconds; 0 for whole videos (10)")
     subjects_help = "a part of the sorted subjects, as fractions (0 1)"
     add("--subjects", type=finite_float, nargs=2, default=(0, 1), metavar=("FROM", "TO"), help=subjects_help)
+    split_help = "what the fractions divide: subjects, or what the rPPG-Toolbox does (subjects)"
+    add("--split", choices=("subjects", "toolbox"), default="subjects", help=split_help)
+    protocol_help = "score whole videos, and by yaw chunks of FRAMES (128), as the CanonicalPhys authors do"
+    add("--paper-protocol", type=positive_int, nargs="?", const=128, metavar="FRAMES", help=protocol_help)
     add = command.add_argument_group("outputs").add_argument
     add("--json", action="store_true", help="print one JSON object")
     add("--csv", type=user_path, metavar="FILE", help="write each window's rates")
@@ -62,6 +76,12 @@ def _sample(command: argparse.ArgumentParser) -> None:
     command.add_argument("--yaw", type=finite_float, default=15, metavar="DEGREES", help="how far the head turns (15)")
     command.add_argument("--seed", type=int, default=0, metavar="N", help="chooses the subject (0)")
     command.add_argument("--overwrite", action="store_true", help="replace the two files if they exist")
+
+
+def _export(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--out", type=user_path, required=True, metavar="FILE.onnx", help="the file to write")
+    command.add_argument("--weights", type=user_path, metavar="RUN_OR_FILE", help="your own (the package's)")
+    command.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
 
 
 def _add_settings(command: argparse.ArgumentParser) -> None:

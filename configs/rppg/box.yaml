@@ -1,5 +1,5 @@
-# An ablation: plain FactorizePhys, with its box crop and no prior.
+# An ablation: FactorizePhys on the paper's box crop, with no prior.
 model:
-  network: {warp: box, lambertian: false}
+  network: {formulas: paper, warp: box, lambertian: false, backbone: factorizephys}
   roi_weight: 0.0
   pos_weight: 0.0

@@ -1,5 +1,5 @@
-# An ablation: the canonical frame, with no prior.
+# An ablation: the paper's canonical frame, with no prior.
 model:
-  network: {warp: homography, lambertian: false}
+  network: {formulas: paper, warp: homography, lambertian: false, backbone: factorizephys}
   roi_weight: 0.0
   pos_weight: 0.0

@@ -1,5 +1,5 @@
-# An ablation: the canonical frame and the Lambertian weight.
+# An ablation: the paper's canonical frame and its Lambertian weight.
 model:
-  network: {warp: homography, lambertian: true}
+  network: {formulas: paper, warp: homography, lambertian: true, backbone: factorizephys}
   roi_weight: 0.0
   pos_weight: 0.0

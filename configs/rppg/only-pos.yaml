@@ -1,5 +1,5 @@
-# An ablation: the canonical frame and the distillation from POS.
+# An ablation: the paper's canonical frame and its distillation from POS.
 model:
-  network: {warp: homography, lambertian: false}
+  network: {formulas: paper, warp: homography, lambertian: false, backbone: factorizephys}
   roi_weight: 0.0
-  pos_weight: 0.1
+  pos_weight: 0.2

@@ -1,5 +1,5 @@
-# An ablation: the canonical frame and the consistency between regions.
+# An ablation: the paper's canonical frame and its consistency between regions.
 model:
-  network: {warp: homography, lambertian: false}
+  network: {formulas: paper, warp: homography, lambertian: false, backbone: factorizephys}
   roi_weight: 0.1
   pos_weight: 0.0

@@ -1,11 +1,13 @@
-# FactorizePhys's published recipe, from scratch, with the homography and the three priors. CanonicalPhys's own recipe
-# is not known. Set trainer.max_steps to 10 epochs: 2.5 times the number of chunks that the run prints at its start.
+# CanonicalPhys as its authors train it. For MMPD they use --data.frames 160. They average seeds 0, 1 and 2.
 checkpoint_every_n_steps: 500
 model:
+  network: {formulas: paper, warp: homography, lambertian: true, backbone: factorizephys}
+  roi_weight: 0.1
+  pos_weight: 0.2
+  epochs: 30
   muon: false
   dropout: 0.1
-  warp_samples: 3
   activation_checkpointing: true
-  optimizer: {lr: 0.001, one_cycle: true, betas: [0.9, 0.999], weight_decay: 0.0, guard_after_steps: 1000000000}
-data: {frames: 160, random_starts: false, batch_size: 4, num_workers: 4, validation_samples: 200}
-trainer: {precision: bf16-mixed, max_steps: 2000, val_check_interval: 200}
+  optimizer: {lr: 0.001, one_cycle: true, betas: [0.9, 0.999], weight_decay: 0.0, guard_after_steps: 0, clip_norm: 5.0}
+data: {frames: 128, random_starts: false, batch_size: 4, num_workers: 4, validation_samples: 1000000}
+trainer: {precision: 32, max_steps: 10000000} # The epochs end the run, and decide when it is validated.

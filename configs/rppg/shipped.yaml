@@ -1,7 +1,13 @@
-# How the weights in the package are made: generated faces only. On a CPU without bfloat16 instructions, add
-# --trainer.precision 32.
-checkpoint_every_n_steps: 250
+# How the beamformer's weights in the package are made: generated faces only, which take 1 GB in the cache.
+checkpoint_every_n_steps: 500
 model:
-  optimizer: {warmup_steps: 100}
-data: {frames: 90, batch_size: 2, validation_samples: 48}
-trainer: {accelerator: cpu, precision: bf16-mixed, max_steps: 8000, val_check_interval: 2000, log_every_n_steps: 20}
+  optimizer: {lr: 0.006, warmup_steps: 50, clip_norm: 1.0}
+data:
+  pool: 4000
+  frames: 288
+  batch_size: 8
+  ceaseless_turning: 0.3
+  blood_noise: 0.5
+  hardships: 0.5
+  validation_samples: 48
+trainer: {accelerator: cpu, max_steps: 10000, val_check_interval: 10000, log_every_n_steps: 50}

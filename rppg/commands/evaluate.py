@@ -13,16 +13,26 @@ from vision.data.pulses.discovery import find_videos
 from vision.io.atomic import write_text
 
 logger = logging.getLogger(__name__)
+_MIN_CHUNK = 64
 
 
 def run(options: Namespace) -> None:
     if options.window and options.window < MIN_SECONDS:
         raise InputError(f"--window must be at least {MIN_SECONDS} s, or 0 for whole videos.")
     method = choose_method(options.method, options.weights)
+    if options.paper_protocol and (method.header.config.formulas != "paper" or options.paper_protocol < _MIN_CHUNK):
+        raise InputError(f"--paper-protocol needs --weights from `--preset paper`, and {_MIN_CHUNK} frames or more.")
     outputs = check_outputs(options)
     for dataset in set(options.datasets) - {GENERATED}:
         find_videos(dataset)  # A mistake in the last path should not wait for the first data set's scores.
-    protocol = Protocol(options.window or None, tuple(options.subjects), options.face_models, options.device)
+    protocol = Protocol(
+        options.window or None,
+        tuple(options.subjects),
+        options.face_models,
+        options.device,
+        options.split,
+        options.paper_protocol,
+    )
     evaluations = []
     errors = []
     for dataset in options.datasets:

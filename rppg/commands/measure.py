@@ -6,7 +6,7 @@ from argparse import Namespace
 from rppg.commands.options import check_outputs, read_settings
 from rppg.pipeline.reports import text
 from rppg.pipeline.reports.thumbnails import Thumbnails
-from rppg.pipeline.streaming import Session
+from rppg.pipeline.session import Session
 from rppg.signal.methods import NOT_MEDICAL
 from vision.core.console import log_warnings
 from vision.core.process import return_large_blocks
@@ -23,8 +23,8 @@ def run(options: Namespace) -> None:
     if settings.chosen.weights:
         return_large_blocks()
     thumbnails = Thumbnails()
-    with Session(source, settings) as session:
-        result, estimates = session.measure(thumbnails.add if options.report or options.overlay else None)
+    with Session(settings, source.name) as session:
+        result, estimates = session.measure(source, thumbnails.add if options.report or options.overlay else None)
     log_warnings(result.warnings)
     summary = "".join(f"{label:12}{line}\n" for label, line in text.summary_rows(result).items())
     print(text.as_json(result) if options.json else summary + NOT_MEDICAL, flush=True)
@@ -33,6 +33,8 @@ def run(options: Namespace) -> None:
         write_text(options.csv, text.windows_csv(result))
     if options.wave:
         write_text(options.wave, text.bvp_csv(result))
+    if options.beats:
+        write_text(options.beats, text.beats_csv(result))
     if options.report:
         from rppg.pipeline.reports.html import write_report  # Matplotlib's import takes longer than many measurements.
 

@@ -4,17 +4,17 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from rppg.pipeline.streaming import Settings
+from rppg.pipeline.settings import Settings
 from vision.core.errors import InputError
 from vision.data.pulses.traces import is_result
 from vision.io.atomic import require_writable
 
 _TABLE = (".csv", ".txt")
-_SUFFIXES = {"csv": _TABLE, "wave": _TABLE, "report": (".html", ".htm"), "overlay": (".mp4",)}
+_SUFFIXES = {"csv": _TABLE, "wave": _TABLE, "beats": _TABLE, "report": (".html", ".htm"), "overlay": (".mp4",)}
 
 
 def read_settings(options: Namespace) -> Settings:
-    """Return the settings of `measure` or `live`."""
+    """Return the settings of `measure`, `batch` or `live`."""
     return Settings(options.method, options.weights, options.face, options.region, options.face_models, options.device)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from rppg.evaluation.loading import load_examples
 from rppg.evaluation.metrics import Result, ScoredWindow, Summary, summarize
+from rppg.evaluation.paper_protocol import score_as_in_paper
 from rppg.evaluation.protocol import compare
 from rppg.evaluation.replay import replay
 from rppg.evaluation.track_cache import CacheEntry
@@ -24,8 +26,9 @@ from rppg.signal.rate import Mask
 from rppg.signal.segment import MIN_FRAMES
 from vision.core.console import log_warnings, progress
 from vision.core.errors import InputError, name_some
-from vision.data.pulses.discovery import choose_subjects, find_videos, subject_range
+from vision.data.pulses.discovery import find_videos
 from vision.data.pulses.record import Labels, PulseVideo
+from vision.data.pulses.splits import Split, choose_videos, subject_range
 from vision.geometry.quads import Floats
 
 GENERATED = "generated"
@@ -39,6 +42,8 @@ class Protocol(NamedTuple):
     subjects: tuple[float, float]
     face_models: Path | None
     device: str
+    split: Split = "subjects"
+    paper_chunk: int | None = None  # The frames in a chunk, for the paper's protocol in place of windows
 
 
 class Evaluation(NamedTuple):
@@ -56,45 +61,57 @@ class Evaluation(NamedTuple):
 def evaluate(dataset: str, method: Method, protocol: Protocol) -> Evaluation:
     """Score a method and POS on the data set at a path, or on the held-out `generated` subjects."""
     methods = [method] if method.name == "pos" else [method, Method("pos")]
+    fixed_box = method.header.config.formulas == "paper"
     layout = "generated faces"
     tracked_s = untracked_s = 0.0
     skipped: list[str] = []
     if dataset == GENERATED:
-        examples, count = _generated_examples(protocol.subjects)
+        examples, count = _generated_examples(protocol.subjects, fixed_box)
     else:
-        videos, skipped = _select_videos(choose_subjects(find_videos(dataset), protocol.subjects), method, dataset)
-        examples, failures, untracked_s = load_examples(videos, protocol.face_models)
+        chosen = choose_videos(find_videos(dataset), protocol.subjects, protocol.split)
+        videos, skipped = _select_videos(chosen, method, dataset, protocol.split)
+        examples, failures, untracked_s = load_examples(videos, protocol.face_models, fixed_box=fixed_box)
         skipped += failures
         count = len(examples)
         layout = ", ".join(sorted({video.layout for video in videos}))
         tracked_s = sum(example.length / FPS for example in examples)
-    windows = list(score_windows(progress(examples, "Scoring", count), methods, protocol.window_s, protocol.device))
+    examples = progress(examples, "Scoring", count)
+    if protocol.paper_chunk:
+        windows, chunks = score_as_in_paper(examples, methods, protocol.paper_chunk, protocol.device)
+    else:
+        windows, chunks = list(score_windows(examples, methods, protocol.window_s, protocol.device)), []
     if not windows:
         raise InputError(f"{dataset} has no window in which a face is followed and a pulse trace is whole.")
     scored_s = sum(window.seconds for window in windows)
     lost = round(untracked_s * len(windows) / scored_s)
-    summaries = [summarize(windows, index, scored.name, lost) for index, scored in enumerate(methods)]
+    summaries = [summarize(windows, index, scored.name, lost, chunks) for index, scored in enumerate(methods)]
     return Evaluation(dataset, layout, windows, summaries, untracked_s, max(0, tracked_s - scored_s), skipped)
 
 
-def _generated_examples(span: tuple[float, float]) -> tuple[Iterable[Example], int]:
+def _generated_examples(span: tuple[float, float], fixed_box: bool) -> tuple[Iterable[Example], int]:
     from rppg.generated.subjects import TEST_MAX_YAWS_DEG, TEST_SUBJECTS, held_out_examples
 
     subjects = range(TEST_SUBJECTS)[subject_range(TEST_SUBJECTS, span)]
     if not subjects:
         raise InputError(f"That range holds none of the {TEST_SUBJECTS} generated subjects. Widen --subjects.")
-    return held_out_examples(subjects), len(subjects) * len(TEST_MAX_YAWS_DEG)
+    return held_out_examples(subjects, fixed_box), len(subjects) * len(TEST_MAX_YAWS_DEG)
 
 
-def _select_videos(videos: list[PulseVideo], method: Method, dataset: str) -> tuple[list[PulseVideo], list[str]]:
-    """Return the labelled videos of subjects whom the weights have not seen, and sentences about the rest."""
+def _select_videos(
+    videos: list[PulseVideo], method: Method, dataset: str, split: Split
+) -> tuple[list[PulseVideo], list[str]]:
+    """Return the labelled videos that the weights have not seen, and sentences about the rest.
+
+    One video that was trained on rules out its subject, except in the toolbox's splits, which may cut through subjects.
+    """
+    kind, name_of = ("videos", attrgetter("path")) if split == "toolbox" else ("subjects", attrgetter("subject"))
     trained_on = method.header.trained_on
-    seen = {video.subject for video in videos if trained_on and CacheEntry.of(video).fingerprint in trained_on}
+    seen = {name_of(video) for video in videos if trained_on and CacheEntry.of(video).fingerprint in trained_on}
     unlabelled = [video.path.name for video in videos if video.labels is Labels]
     skipped = [f"Left out videos without a pulse trace: {name_some(unlabelled)}."] if unlabelled else []
     if seen:
-        skipped.append(f"Left out the subjects that these weights were trained on: {name_some(sorted(seen))}.")
-    selected = [video for video in videos if video.labels is not Labels and video.subject not in seen]
+        skipped.append(f"Left out the {kind} that these weights were trained on: {name_some(sorted(map(str, seen)))}.")
+    selected = [video for video in videos if video.labels is not Labels and name_of(video) not in seen]
     if not selected:
         advice = ["Put NAME.csv beside each NAME.mp4."] if unlabelled else []
         reasons = [*skipped, *advice] or ["Widen --subjects."]
@@ -109,18 +126,17 @@ def score_windows(
     """Yield each window of 5 s or more whose label is whole. Without `window_s`, an example is one window."""
     with ExitStack() as stack:
         networks = []
-        for _, weights, header in methods:
-            if weights:
-                network = stack.enter_context(closing(NetworkThread(weights, device)))
-                network.loaded.result()  # SciPy, which examples use, fails while another thread imports PyTorch.
-                networks.append((network, header.config.warp))
+        for method in methods:
+            if method.weights:
+                networks.append(stack.enter_context(closing(NetworkThread(method, device))))
+                networks[-1].loaded.result()  # SciPy, which examples use, fails while another thread imports PyTorch.
         for name, subject, count, read, pulse, skin_tone, _ in examples:
             if pulse is None or np.isnan(pulse).all():
                 continue
             parts = (read(start, min(_READ_FRAMES, count - start)) for start in range(0, count, _READ_FRAMES))
             plain, *with_networks = replay(parts, networks)
             estimates = [estimate_rate(with_networks.pop(0) if m.weights else plain, m.name) for m in methods]
-            assessed = [(estimate, assess_quality([estimate])[0]) for estimate in estimates]
+            assessed = [(estimate, assess_quality([estimate]).reliable) for estimate in estimates]
             length = round(window_s * FPS) if window_s else count
             first, last = np.flatnonzero(np.isfinite(pulse))[[0, -1]].tolist()
             for start in range(first, last + 2 - MIN_FRAMES, length):

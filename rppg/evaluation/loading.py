@@ -28,14 +28,14 @@ _MAX_WORKERS = 16  # Each may hold a whole MATLAB file, of 2 GB.
 
 
 def load_examples(
-    videos: Sequence[PulseVideo], face_models: Path | None = None, use_labels: bool = True
+    videos: Sequence[PulseVideo], face_models: Path | None = None, use_labels: bool = True, fixed_box: bool = False
 ) -> tuple[list[Example], list[str], float]:
     """Return the examples, a sentence for each video that gave none, and the seconds in which no face was followed."""
     failures: dict[Path, str] = {}
     readable: dict[PulseVideo, tuple[CacheEntry, Labels]] = {}
     for video in videos:
         try:
-            readable[video] = (CacheEntry.of(video), video.labels() if use_labels else Labels())
+            readable[video] = (CacheEntry.of(video, fixed_box), video.labels() if use_labels else Labels())
         except (InputError, OSError) as error:
             failures[video.path] = str(error)
     failures |= _track_missing({video: entry for video, (entry, _) in readable.items()}, face_models)

@@ -9,8 +9,8 @@ import numpy as np
 from rppg.evaluation.protocol import Comparison
 from vision.geometry.quads import Floats
 
-# The first and the last bin are the paper's, and the two between are ours.
 YAW_BINS_DEG = {"frontal": (0, 15), "mild": (15, 30), "moderate": (30, 45), "large": (45, math.inf)}
+UNKNOWN_YAW = "unknown"  # The paper's bin for chunks in which the face is too often lost
 
 
 class Result(NamedTuple):
@@ -71,15 +71,26 @@ class Summary(NamedTuple):
 
 def yaw_bin(yaw_deg: float) -> str:
     """Return the name of the bin of an absolute yaw."""
-    return next(name for name, (_, end) in YAW_BINS_DEG.items() if yaw_deg < end)
+    return next((name for name, (_, end) in YAW_BINS_DEG.items() if yaw_deg < end), UNKNOWN_YAW)
 
 
-def summarize(windows: Sequence[ScoredWindow], index: int, method: str, lost: int = 0) -> Summary:
-    """Score the results at that index. The `lost` windows showed no face, and so count as not answered."""
+def summarize(
+    windows: Sequence[ScoredWindow], index: int, method: str, lost: int = 0, chunks: Sequence[ScoredWindow] = ()
+) -> Summary:
+    """Score the results at that index. The `lost` windows showed no face, and so count as not answered.
+
+    With `chunks`, it is they that are scored by yaw, as in the paper's protocol, which never declines to answer.
+    """
     tones = sorted({window.skin_tone for window in windows if window.skin_tone is not None})
-    by_yaw = {key: _score([w.results[index] for w in windows if yaw_bin(w.yaw_deg) == key]) for key in YAW_BINS_DEG}
+    bins = [*YAW_BINS_DEG, UNKNOWN_YAW] if chunks else YAW_BINS_DEG
+    by_yaw = {key: _score([w.results[index] for w in chunks or windows if yaw_bin(w.yaw_deg) == key]) for key in bins}
     by_skin_tone = {tone: _score([w.results[index] for w in windows if w.skin_tone == tone]) for tone in tones}
-    return Summary(method, _score([window.results[index] for window in windows], lost), by_yaw, by_skin_tone)
+    overall = _score([window.results[index] for window in windows], lost)
+    if chunks:
+        by_yaw = {key: scores._replace(answered_share=None) for key, scores in by_yaw.items()}
+        by_skin_tone = {tone: scores._replace(answered_share=None) for tone, scores in by_skin_tone.items()}
+        overall = overall._replace(answered_share=None)
+    return Summary(method, overall, by_yaw, by_skin_tone)
 
 
 def _score(results: Sequence[Result], lost: int = 0) -> Scores:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -72,7 +73,9 @@ def as_csv(evaluations: Sequence[Evaluation]) -> str:
 def _csv_cell(value: object) -> object:
     if isinstance(value, str):
         return escape_formula(value)
-    return round(value, 3) if isinstance(value, float) else value
+    if isinstance(value, float):
+        return None if math.isnan(value) else round(value, 3)
+    return value
 
 
 def _summary_fields(summary: Summary) -> dict[str, Any]:
@@ -100,7 +103,7 @@ def _overall(summary: Summary) -> dict[str, str]:
         "Pearson r": _format(scores.pearson_r),
         "SNR (dB)": _format(scores.snr_db),
         "Limits of agreement (bpm)": "{:+.1f} to {:+.1f}".format(*scores.limits_bpm) if scores.limits_bpm else "-",
-        "Answered by `measure`": f"{scores.answered_share:.0%}",
+        "Answered by `measure`": "-" if scores.answered_share is None else f"{scores.answered_share:.0%}",
         "MAE of those (bpm)": _format(scores.answered_mae_bpm),
     }
 
@@ -109,7 +112,8 @@ def _by_yaw(summary: Summary) -> dict[str, str]:
     cells = {}
     for name, scores in summary.by_yaw.items():
         ratio = summary.yaw_ratio(name)
-        label = f"{name}, from {YAW_BINS_DEG[name][0]}° (n={scores.windows})"
+        start = f", from {YAW_BINS_DEG[name][0]}°" if name in YAW_BINS_DEG else ""
+        label = f"{name}{start} (n={scores.windows})"
         cells[label] = _format(scores.mae_bpm) + ("" if ratio is None else f" ({ratio:.2f}×)")
     return cells
 

@@ -18,16 +18,23 @@ class TrackedClip:
     """Frames cut to the face, with its track. Each array has `FPS` rows a second, and points are in source pixels."""
 
     start_s: float
-    frames: NDArray[np.uint8]  # (time, WINDOW_SIDE, WINDOW_SIDE, 3)
-    windows: Floats  # each frame's left and top in the source, and how many source pixels one of its own spans
-    anchors: Floats  # (time, 4, 2): the outer corners of the eyes and mouth
-    boxes: Floats  # (time, 4, 2): the points that give the box crop in their place
+    frames: NDArray[np.uint8]  # (time, side, side, 3): windows that follow the face, or the crops of a `FixedBox`
+    windows: Floats  # each frame's left and top in the source, and how many source pixels one spans along x and y
+    landmarks: Floats  # (time, landmark, 2): those of `TRACKED_INDICES`
+    boxes: Floats  # (time, 4, 2): the points that give the box crop in the anchors' place
     yaws_deg: Floats
+    rotations: Floats  # (time, 3, 3): of the head, with x right, y up and z towards the camera
+    valid: NDArray[np.bool_]  # False where no face was seen, and the track is filled in
     backdrop: NDArray[np.float32] | None = None  # (time, cell, 3): the background's colours
     keyframes: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.frames)
+
+    @property
+    def anchors(self) -> Floats:
+        """The outer corners of the eyes and mouth, of shape (time, 4, 2)."""
+        return self.landmarks[:, :4]
 
     def in_window(self, points: Floats) -> Floats:
         """Convert points from the source's pixels to those of `frames`."""

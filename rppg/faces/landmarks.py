@@ -1,4 +1,4 @@
-"""MediaPipe's face mesh of 468 landmarks, and the anchors, yaw and bounding box that are read from it."""
+"""MediaPipe's face mesh of 468 landmarks, and the anchors, pose and bounding box that are read from it."""
 
 import math
 from typing import NamedTuple
@@ -8,11 +8,12 @@ import numpy as np
 
 from rppg.faces.canonical.framing import box_around
 from rppg.faces.detector import MARGIN, Region, roll_angle
+from rppg.faces.mean_face import TRACKED_INDICES, mean_positions
 from vision.geometry.quads import Floats
 from vision.io.frame_source import FramePixels, to_255_scale
 
 _SIDE = 192  # of the network's input
-_ANCHORS = [33, 263, 291, 61]  # the outer corners of the eyes and of the mouth, clockwise from the image's top left
+_MEAN_SHAPE = mean_positions(TRACKED_INDICES) - mean_positions(TRACKED_INDICES).mean(axis=0)
 _LEFT_EYE_AND_TEMPLE = [33, 234]
 _RIGHT_EYE_AND_TEMPLE = [263, 454]
 
@@ -21,10 +22,22 @@ class Mesh(NamedTuple):
     """One face's landmarks."""
 
     points: Floats  # (468, 3) in pixels, with z growing away from the camera
+    presence: float = 1  # The model's logit that this is a face
+
+    @property
+    def landmarks(self) -> Floats:
+        """The points of `TRACKED_INDICES`."""
+        return self.points[TRACKED_INDICES, :2]
 
     @property
     def anchors(self) -> Floats:
-        return self.points[_ANCHORS, :2]
+        return self.landmarks[:4]
+
+    @property
+    def rotation(self) -> Floats:
+        """The rotation that best takes the mean face to this one (Kabsch 1976), with y up and z towards the camera."""
+        left, _, right = np.linalg.svd((self.points[TRACKED_INDICES, :] * [1, -1, -1]).T @ _MEAN_SHAPE)
+        return np.asarray(left * [1, 1, np.linalg.det(left @ right)] @ right)
 
     @property
     def yaw_deg(self) -> float:
@@ -54,4 +67,5 @@ def fit_mesh(network: cv2.dnn.Net, pixels: FramePixels, region: Region) -> Mesh 
     if not presence_logit.item() > 0:
         return None
     points = np.asarray(output, np.float64).reshape(-1, 3)
-    return Mesh(np.column_stack([(points[:, :2] - _SIDE / 2) @ rotation.T + region.centre, points[:, 2] * scale]))
+    in_image = (points[:, :2] - _SIDE / 2) @ rotation.T + region.centre
+    return Mesh(np.column_stack([in_image, points[:, 2] * scale]), float(presence_logit.item()))

@@ -20,6 +20,8 @@ _MOVING_SIDES_PER_S = 0.08
 _TILED_SEARCH_S = 1.0  # between searches that find small faces too, while the face is lost
 _OTHERS_SEARCH_S = 3.0  # between searches for other people, while it is followed
 _SAME_FACE_SIDES = 0.35
+_SURE_PRESENCE = 10  # The mesh gives clear faces 20 or more, and inverted ones up to 4.
+_OTHER_TURNS = (math.pi, math.pi / 2, -math.pi / 2)
 _SIGMA_S = 2 / 30  # of the Gaussian that smooths the track
 _KERNEL_OFFSETS_S = np.linspace(-3 * _SIGMA_S, 3 * _SIGMA_S, 13)
 _KERNEL = np.exp(-0.5 * (_KERNEL_OFFSETS_S / _SIGMA_S) ** 2)
@@ -29,9 +31,14 @@ class TrackedFrame(NamedTuple):
     """A frame with the smoothed position of its face."""
 
     frame: TimedFrame
-    anchors: Floats
+    landmarks: Floats  # those of `TRACKED_INDICES`
     yaw_deg: float
     box: Floats  # the centre and the longer side of the face
+    rotation: Floats
+
+    @property
+    def anchors(self) -> Floats:
+        return self.landmarks[:4]
 
 
 class ModelFinder(NamedTuple):
@@ -41,11 +48,11 @@ class ModelFinder(NamedTuple):
 
     def find(self, pixels: FramePixels, tile_levels: int) -> list[Mesh]:
         """Return the faces that both models accept. `tile_levels` is the detector's number of tile levels."""
-        faces: list[Mesh] = []
-        for region in detect_faces(self.models.detector, pixels, tile_levels):
-            mesh = self.acquire(pixels, region)
-            if mesh and all(mesh.region.distance(face.region) > _SAME_FACE_SIDES for face in faces):
-                faces.append(mesh)
+        faces = self._confirm(pixels, detect_faces(self.models.detector, pixels, tile_levels))
+        if tile_levels and not faces:  # The detector sees faces that lie on their side, but often not inverted ones.
+            size_xy = np.array(pixels.shape[1::-1])
+            inverted = detect_faces(self.models.detector, pixels[::-1, ::-1], tile_levels - 1)
+            faces = self._confirm(pixels, [Region(size_xy - at, side, angle + math.pi) for at, side, angle in inverted])
         return faces
 
     def follow(self, pixels: FramePixels, region: Region) -> Mesh | None:
@@ -56,6 +63,18 @@ class ModelFinder(NamedTuple):
         """Fit the mesh twice, the second time in the region that the first fit gives."""
         first_fit = self.follow(pixels, rough_region)
         return first_fit and self.follow(pixels, first_fit.region)
+
+    def _confirm(self, pixels: FramePixels, regions: Iterable[Region]) -> list[Mesh]:
+        """Fit the mesh to each detection. Where it is in doubt, the detector may have mistaken which way is up."""
+        faces: list[Mesh] = []
+        for region in regions:
+            mesh = self.acquire(pixels, region)
+            if mesh is None or mesh.presence < _SURE_PRESENCE:
+                turned = (self.acquire(pixels, region._replace(angle=region.angle + turn)) for turn in _OTHER_TURNS)
+                mesh = next((other for other in turned if other and other.presence >= _SURE_PRESENCE), mesh)
+            if mesh and all(mesh.region.distance(face.region) > _SAME_FACE_SIDES for face in faces):
+                faces.append(mesh)
+        return faces
 
 
 class Tracker:
@@ -72,33 +91,40 @@ class Tracker:
         self._others: list[Region] = []
         self._state = "lost"
         self._updated_s = self._searched_s = -math.inf
+        self._pending: deque[TimedFrame] = deque()
+        self._fits: deque[Floats] = deque(maxlen=32)
         self.max_faces = 0
         self.warnings: list[str] = []
 
+    def push(self, frame: TimedFrame) -> list[TrackedFrame]:
+        """Take a frame, and return those that are ready. The filter has no lag, so each waits for a few more fits."""
+        if frame.time_s < self._updated_s + _INTERVALS_S[self._state]:
+            self._pending.extend([frame] if self._fits else [])
+            return []
+        mesh = self._update(frame)
+        if mesh:
+            self._pending.append(frame)
+            box = box_around(mesh.points[:, :2])
+            self._fits.append(np.r_[frame.time_s, mesh.yaw_deg, box, mesh.rotation.ravel(), mesh.landmarks.ravel()])
+            return self.flush(frame.time_s - _KERNEL_OFFSETS_S[-1])
+        ready = self.flush(self._fits[-1][0]) if self._fits else []
+        self._pending.clear()
+        self._fits.clear()
+        return ready
+
+    def flush(self, until_s: float = math.inf) -> list[TrackedFrame]:
+        """Return the waiting frames up to a time, by default all."""
+        fits = np.array(self._fits)
+        ready = []
+        while self._pending and self._pending[0].time_s <= until_s:
+            ready.append(_smooth(self._pending.popleft(), fits))
+        return ready
+
     def track(self, frames: Iterable[TimedFrame]) -> Iterator[TrackedFrame]:
-        """Yield the frames that lie between two fits of the mesh. The filter has no lag, so each waits for a few."""
-        pending: deque[TimedFrame] = deque()
-        fits: deque[Floats] = deque(maxlen=32)
-
-        def flush(until_s: float) -> Iterator[TrackedFrame]:
-            while pending and pending[0].time_s <= until_s:
-                yield _smooth(pending.popleft(), np.array(fits))
-
+        """Yield the frames of a whole video in which the face is followed."""
         for frame in frames:
-            if frame.time_s < self._updated_s + _INTERVALS_S[self._state]:
-                pending.extend([frame] if fits else [])
-                continue
-            mesh = self._update(frame)
-            if mesh:
-                pending.append(frame)
-                box = box_around(mesh.points[:, :2])
-                fits.append(np.array([frame.time_s, mesh.yaw_deg, *mesh.anchors.ravel(), *box]))
-                yield from flush(frame.time_s - _KERNEL_OFFSETS_S[-1])
-            elif fits:
-                yield from flush(fits[-1][0])
-                pending.clear()
-                fits.clear()
-        yield from flush(math.inf)
+            yield from self.push(frame)
+        yield from self.flush()
 
     def _update(self, frame: TimedFrame) -> Mesh | None:
         """Follow the face into this frame or else search for it, and decide when the next fit is due."""
@@ -165,9 +191,9 @@ class Tracker:
 
 
 def _smooth(frame: TimedFrame, fits: Floats) -> TrackedFrame:
-    """Take a Gaussian mean of the line through the fits, whose rows hold a time, a yaw, the anchors and the box."""
+    """Take a Gaussian mean of the line through the fits, whose rows hold a time, and then the track."""
     indices = np.arange(len(fits))
     positions = np.interp(frame.time_s + _KERNEL_OFFSETS_S, fits[:, 0], indices)
     weights = _KERNEL @ np.maximum(0, 1 - np.abs(positions[:, None] - indices))
     row = weights @ fits / weights.sum()
-    return TrackedFrame(frame, anchors=row[2:10].reshape(4, 2), yaw_deg=float(row[1]), box=row[10:])
+    return TrackedFrame(frame, row[14:].reshape(-1, 2), float(row[1]), box=row[2:5], rotation=row[5:14].reshape(3, 3))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from rppg.faces.mean_face import frontal_positions
 from rppg.generated.randomness import Float32s
 from vision.geometry.quads import Floats
 
@@ -69,10 +70,13 @@ class Face:
         return _mesh(*self._points(heights, angles), hull, angles, v=(heights - CROWN_Y) / (CHIN_Y - CROWN_Y))
 
     def landmarks(self) -> tuple[Floats, Floats]:
-        """Return the 3-D points and jaw offsets of the four anchors, then of the forehead, chin, cheeks and nose."""
+        """Return the 3-D points and jaw offsets of the four anchors, of five that outline the face, and of the rest."""
         heights = np.array([0, 0, self.mouth_y, self.mouth_y, -0.68, 1.26, 0.1, 0.1, self.nose_y])
         x = np.array([-0.5, 0.5, self.mouth_half_width, -self.mouth_half_width, 0, 0, -0.75, 0.75, 0])
-        return self._points(heights, np.arcsin(x / (self.width * _HEAD_PROFILE(heights)[0])))
+        mean_x, mean_y = frontal_positions().T
+        other_heights = np.interp(mean_y[4:], [-1, 0, mean_y[2], CHIN_Y], [-1, 0, self.mouth_y, CHIN_Y])
+        heights, x = np.r_[heights, other_heights], np.r_[x, mean_x[4:]]
+        return self._points(heights, np.arcsin((x / (self.width * _HEAD_PROFILE(heights)[0])).clip(-0.97, 0.97)))
 
     def _points(self, heights: Floats, angles: Floats) -> tuple[Floats, Floats]:
         x = self.midline_distance(heights, angles)

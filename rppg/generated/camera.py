@@ -14,7 +14,7 @@ from rppg.faces.canonical.template import FPS
 from rppg.generated.randomness import Float32s, drift_noise, log_uniform, smooth_noise, sometimes
 from vision.io.images import Pixels
 
-Codec = Literal["none", "jpeg", "h264"]
+Codec = Literal["none", "jpeg", "h264", "h264 for delivery"]
 _LUMA_WEIGHTS = np.array([0.25, 0.65, 0.1])
 _NOISE_BLOCK = 2**20
 
@@ -59,7 +59,9 @@ class Sensor:
 def compress(frames: Iterable[Pixels], codec: Codec, strength: float) -> Iterator[Pixels]:
     """Encode and decode frames. `strength` runs from 0 to 1, at which a small face keeps little of its pulse."""
     if codec == "h264":
-        return _h264_round_trip(frames, crf=round(4 + 14 * strength))
+        return _h264_round_trip(frames, crf=round(4 + 14 * strength), preset="superfast")
+    if codec == "h264 for delivery":  # Its look-ahead spends the bits on a few frames, and the rest hardly change.
+        return _h264_round_trip(frames, crf=round(6 + 14 * strength), preset="faster")
     if codec == "jpeg":
         return (_jpeg_round_trip(frame, quality=round(99 - 12 * strength)) for frame in frames)
     return iter(frames)
@@ -88,20 +90,20 @@ def _jpeg_round_trip(frame: Pixels, quality: int) -> Pixels:
     return np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR))[..., ::-1]
 
 
-def _h264_round_trip(frames: Iterable[Pixels], crf: int) -> Iterator[Pixels]:
+def _h264_round_trip(frames: Iterable[Pixels], crf: int, preset: str) -> Iterator[Pixels]:
     decoder = av.CodecContext.create("h264", "r")
     decoder.thread_count = 1
-    for packet in _encode_h264(frames, crf):
+    for packet in _encode_h264(frames, crf, preset):
         for frame in decoder.decode(packet):
             yield np.asarray(cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420))
 
 
-def _encode_h264(frames: Iterable[Pixels], crf: int) -> "Iterator[av.Packet[av.VideoStream] | None]":
+def _encode_h264(frames: Iterable[Pixels], crf: int, preset: str) -> "Iterator[av.Packet[av.VideoStream] | None]":
     encoder = av.CodecContext.create("libx264", "w")
     encoder.pix_fmt = "yuv420p"
     encoder.framerate = Fraction(FPS)
     encoder.thread_count = 1
-    encoder.options = {"crf": str(crf), "preset": "superfast"}
+    encoder.options = {"crf": str(crf), "preset": preset}
     for number, pixels in enumerate(frames):
         if number == 0:
             encoder.height, encoder.width = pixels.shape[:2]

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self, get_args
+from typing import Self
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from rppg.faces.canonical.fixed_box import FixedBox
 from rppg.faces.canonical.framing import box_around, held_boxes
 from rppg.faces.canonical.template import FPS
 from rppg.faces.clip import WINDOW_SIDE, TrackedClip
 from rppg.generated.anatomy import Face, body_mesh
 from rppg.generated.appearance import random_textures
 from rppg.generated.camera import Codec, Sensor, compress, drop_frames, replicate_borders
+from rppg.generated.hardships import cut_off, lose_frames, spoil
 from rppg.generated.heartbeat import random_bvp
 from rppg.generated.movement import MAX_YAW_DEG, random_movement
 from rppg.generated.randomness import Float32s, drift_noise, log_uniform, smooth_noise
@@ -21,6 +24,8 @@ from vision.geometry.quads import Floats
 from vision.io.images import Pixels
 
 _BLOOD_ABSORPTION_RGB = np.array([0.43, 1, 0.69])  # For a typical camera (de Haan and van Leest 2014)
+_CODECS: tuple[Codec, ...] = ("none", "jpeg", "h264")
+_TO_Y_UP = np.diag([1.0, -1, -1])
 _NECK_PIVOT = np.array([0, 0.7, 0.05])
 
 
@@ -41,6 +46,7 @@ class Conditions:
     pauses: bool = True  # Between turns of the head
     bare_face: bool = False
     blood_noise: float = 0  # Changes of blood volume that are as quick as the pulse but no part of it, relative to it
+    hardships: bool = False  # Whether the clip may have the troubles of `hardships`
 
     @classmethod
     def sample(cls, rng: np.random.Generator) -> Self:
@@ -55,7 +61,7 @@ class Conditions:
             flicker=log_uniform(rng, 0.3, 1.5),
             sensor_noise=log_uniform(rng, 0.35, 2.2),
             landmark_jitter=log_uniform(rng, 0.001, 0.008),
-            codec=get_args(Codec)[rng.choice(3, p=[0.6, 0.18, 0.22])],
+            codec=_CODECS[rng.choice(3, p=[0.6, 0.18, 0.22])],
             compression=rng.random(),
         )
 
@@ -70,6 +76,7 @@ class GeneratedClip:
         rng = np.random.default_rng(seed)
         self._rng = rng
         self._conditions = conditions
+        self._size = size
         self._centre_px = size / 2
         self._eye_span_px = size * face_rng.uniform(0.21, 0.26)
         self._face = Face(face_rng)
@@ -89,7 +96,9 @@ class GeneratedClip:
 
     def frames(self) -> Iterator[Pixels]:
         """Yield the RGB frames as the camera stores them."""
-        exposed = (self._sensor.expose(radiance, frame) for frame, radiance in enumerate(self.radiance()))
+        exposed: Iterator[Pixels] = map(self._sensor.expose, self.radiance(), range(len(self.pulse)))
+        if self._conditions.hardships:
+            exposed = spoil(self._rng, exposed, len(self.pulse), self._size)
         return compress(exposed, self._conditions.codec, self._conditions.compression)
 
     def radiance(self) -> Iterator[Float32s]:
@@ -116,24 +125,42 @@ class GeneratedClip:
         points = points @ poses[..., :3].mT + poses[:, None, :, 3]
         return self._eye_span_px * points[..., :2] / (1 + points[..., 2:] / CAMERA_DISTANCE) + self._centre_px
 
-    def tracked(self) -> TrackedClip:
-        """Return the clip as a face tracker would, with landmark errors that grow as the head turns away."""
+    def tracked(self, fixed_box: bool = False) -> TrackedClip:
+        """Return the clip as a face tracker would. With `fixed_box`, it has the CanonicalPhys authors' crop."""
         rng = self._rng
         count = len(self.pulse)
-        yaw = (self.movement.yaws_deg / 60)[:, None, None]
-        noise = smooth_noise(rng, count, 0.07, 18).reshape(-1, 9, 2) + smooth_noise(rng, count, 0.07, 2)[:, None]
-        jitter = self._conditions.landmark_jitter * (1 + 3 * yaw**2) * (0.7 * noise)
-        bias = rng.normal(0, 0.015, (9, 2)) * (1 + abs(yaw))
-        points = self.landmarks() + self._eye_span_px * (jitter + bias)
+        true_points = self.landmarks()
+        own_noise = smooth_noise(rng, count, 0.07, 18).reshape(-1, 9, 2)
+        shared_noise = smooth_noise(rng, count, 0.07, 2)[:, None]
+        points = true_points[:, :9] + self._errors_px(own_noise + shared_noise, rng.normal(0, 0.015, (9, 2)))
         frames = np.stack(list(self.frames()))
         replicate_borders(rng, frames)
         drop_frames(rng, frames)
         boxes = held_boxes(box_around(points[:, 4:]), first=int(rng.integers(FPS)))
         yaws_deg = self.movement.yaws_deg + 0.5 * drift_noise(rng, count)[:, 0]
-        windows = np.tile([0.0, 0, 1], (count, 1))
-        return TrackedClip(
-            start_s=0, frames=frames, windows=windows, anchors=points[:, :4], boxes=boxes, yaws_deg=yaws_deg
-        )
+
+        # Landmarks on bare skin have no corner to hold on to, and slide twice as far as the anchors do.
+        others = true_points[:, 9:]
+        noise = smooth_noise(rng, count, 0.07, others[0].size).reshape(others.shape) + shared_noise
+        landmarks = np.hstack([points[:, :4], others + self._errors_px(noise, rng.normal(0, 0.03, others.shape[1:]))])
+        turn_errors = Rotation.from_rotvec(0.5 * drift_noise(rng, count, 3), degrees=True).as_matrix()
+        rotations = turn_errors @ _TO_Y_UP @ self.movement.camera_from_head @ _TO_Y_UP
+        if self._conditions.hardships:
+            cut_off(rng, frames)
+            lose_frames(rng, frames, landmarks)
+        window = np.array([0.0, 0, 1, 1])
+        if fixed_box:
+            box = FixedBox.around(points[0, 4:], frames.shape[1:])
+            frames = np.stack(list(map(box.crop, frames)))
+            window = box.window
+        windows = np.tile(window, (count, 1))
+        return TrackedClip(0, frames, windows, landmarks, boxes, yaws_deg, rotations, np.ones(count, bool))
+
+    def _errors_px(self, noise: Floats, bias: Floats) -> Floats:
+        """Return the errors of landmarks, which grow as the head turns away."""
+        yaw = (self.movement.yaws_deg / 60)[:, None, None]
+        jitter = self._conditions.landmark_jitter * (1 + 3 * yaw**2) * (0.7 * noise)
+        return np.asarray(self._eye_span_px * (jitter + bias * (1 + abs(yaw))))
 
     def _poses(self) -> Float32s:
         """Return the rigid transforms of the body and then the head, of shape (time, 2, 3, 4)."""

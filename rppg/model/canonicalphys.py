@@ -1,49 +1,50 @@
-"""CanonicalPhys: a differentiable homography and a Lambertian weight in front of a backbone."""
-
-from typing import NamedTuple
+"""A differentiable warp and a Lambertian weight in front of a backbone, by our formulas. `paper` has the authors'."""
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float, Shaped
 from torch import Tensor, nn
 
 from rppg.faces.canonical.framing import SIMILARITY_PROJECTION
 from rppg.faces.canonical.homography import canonical_frames
 from rppg.faces.canonical.lambertian import NORMALS_XZ
-from rppg.model.backbones.base import Bvp, Features, PixelWeights, build_backbone
-from rppg.model.config import NetworkConfig
+from rppg.faces.canonical.mesh import spline_weights
+from rppg.model.backbones.base import Backbone
+from rppg.model.records import Prediction, Track
 
-Points = Float[Tensor, "batch frame 4 2"]
-
-
-class Prediction(NamedTuple):
-    """The BVP signal, and what the losses need of the steps before it."""
-
-    wave: Bvp
-    features: Features
-    faces: Float[Tensor, "batch frame 3 72 72"]  # the canonical frames
-    facing: PixelWeights  # the Lambertian weights, whether or not the backbone was given them
+Clips = Shaped[Tensor, "batch frame 3 height width"]
 
 
 class CanonicalPhys(nn.Module):
-    """The network for training. Each canonical pixel is the mean of `samples` × `samples` bilinear samples."""
+    """The network for training. Under a homography, a canonical pixel is the mean of `samples`² bilinear samples."""
 
-    def __init__(self, config: NetworkConfig = NetworkConfig(), samples: int = 3, dropout: float = 0.1) -> None:
+    def __init__(self, backbone: Backbone, samples: int = 3) -> None:
         super().__init__()
-        self.config = config
         self._samples = samples
-        self.backbone = build_backbone(config, dropout)
+        self.backbone = backbone
 
-    def forward(
-        self, frames: Shaped[Tensor, "batch frame 3 height width"], anchors: Points, boxes: Points, yaws_deg: Tensor
-    ) -> Prediction:
-        """Predict from RGB frames of 0 to 255, with points in their pixels. Gradients reach each input that is used."""
+    def forward(self, frames: Clips, track: Track) -> Prediction:
+        """Predict from RGB frames of 0 to 255. Gradients reach each input that is used."""
+        config = self.backbone.config
         with torch.autocast(frames.device.type, enabled=False):  # The pulse is finer than half precision.
-            similarity = (anchors.flatten(-2) @ torch.from_numpy(SIMILARITY_PROJECTION).to(anchors)).view_as(anchors)
-            points = {"homography": anchors, "similarity": similarity, "box": boxes}[self.config.warp]
-            faces = canonical_frames(frames, points, self._samples)
-            lambertian = lambertian_weights(yaws_deg)
-        features = self.backbone.features(faces.transpose(1, 2), lambertian if self.config.lambertian else None)
+            faces = mesh_frames(frames, track.landmarks) if config.warp == "mesh" else self._align(frames, track)
+            lambertian = lambertian_weights(track.yaws_deg)
+        features = self.backbone.features(faces.transpose(1, 2), lambertian if config.weighs_pixels else None)
         return Prediction(self.backbone.bvp(features), features, faces, lambertian)
+
+    def _align(self, frames: Clips, track: Track) -> Tensor:
+        anchors = track.landmarks[:, :, :4]
+        similarity = (anchors.flatten(-2) @ torch.from_numpy(SIMILARITY_PROJECTION).to(anchors)).view_as(anchors)
+        points = {"homography": anchors, "similarity": similarity, "box": track.boxes}[self.backbone.config.warp]
+        return canonical_frames(frames, points, self._samples)
+
+
+def mesh_frames(frames: Clips, landmarks: Float[Tensor, "batch frame landmark 2"]) -> Tensor:
+    """Return what `faces.canonical.mesh` gives for a face no larger than the canonical one, with gradients."""
+    positions = torch.einsum("hwk,nkd->nhwd", torch.from_numpy(spline_weights()).to(landmarks), landmarks.flatten(0, 1))
+    grid = 2 * positions / positions.new_tensor(frames.shape[:-3:-1]) - 1
+    faces = F.grid_sample(frames.flatten(0, 1).to(grid.dtype), grid, padding_mode="border", align_corners=False)
+    return torch.unflatten(faces.contiguous(memory_format=torch.channels_last), 0, frames.shape[:2])
 
 
 def lambertian_weights(yaw_deg: Float[Tensor, " *batch"]) -> Float[Tensor, "*batch 72 72"]:

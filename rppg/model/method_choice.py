@@ -1,6 +1,7 @@
 """Choosing a method and its weights file, and reading the file's header. None of this needs PyTorch."""
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +15,11 @@ from vision.io.headers import HEADER_KEY, check_header
 from vision.io.text import parse_json
 from vision.io.weights import find_weights
 
-SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "canonicalphys.safetensors"
+SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "beamformer.safetensors"
+SHIPPED_FACTORIZEPHYS = SHIPPED_WEIGHTS.with_stem("factorizephys")  # What `shipped` means for training that backbone
 KIND = "rppg weights"
-VERSION = 1
+VERSION = 2  # Version 1 has only FactorizePhys with the reconstructed formulas, and no mesh warp.
+_TRUSTED_VARIABLE = "TRIFOCAL_BACKBONES"
 
 
 class Header(NamedTuple):
@@ -62,6 +65,16 @@ def read_header(path: Path) -> Header | None:
             return None
         metadata = parse_json(text, f"The header of {path}")
         check_header(path, metadata, KIND, VERSION)
-        return Header(NetworkConfig(**metadata["network"]), frozenset(metadata["trained_on"]))
+        header = Header(NetworkConfig(**metadata["network"]), frozenset(metadata["trained_on"]))
     except (SafetensorError, OSError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged ({first_line(error)}). Copy it again.") from error
+    _require_trusted(path, header.config.backbone)
+    return header
+
+
+def _require_trusted(path: Path, backbone: str) -> None:
+    """Importing a module runs it, so a file alone must not be able to cause that."""
+    module = backbone.rpartition(":" if ":" in backbone else ".")[0]
+    if module and module not in sys.modules and backbone not in os.environ.get(_TRUSTED_VARIABLE, "").split(","):
+        cause = f"{path} needs the backbone {backbone}, and importing that runs its code."
+        raise InputError(f"{cause} If you trust it, set {_TRUSTED_VARIABLE}={backbone}, or import it first.")

@@ -27,12 +27,9 @@ RELEASED_NAMES = {  # From the authors' name of each tensor to ours. Their extra
 }
 
 
-def save_network(network: Backbone, trained_on: Iterable[str], path: Path) -> None:
-    """Write a backbone's weights and settings, with the fingerprints of the videos that it was trained on."""
-    # The default backbone goes unnamed, so that every reader of format version 1 opens its files.
-    settings = {name: value for name, value in asdict(network.config).items() if value != NetworkConfig.backbone}
-    header = {"network": settings, "trained_on": sorted(trained_on)}
-    TensorFormat(KIND, VERSION).save(path, network.state_dict(), header)
+def save_network(config: NetworkConfig, tensors: dict[str, Tensor], trained_on: Iterable[str], path: Path) -> None:
+    """Write a backbone's settings and weights, with the fingerprints of the videos that it was trained on."""
+    TensorFormat(KIND, VERSION).save(path, tensors, {"network": asdict(config), "trained_on": sorted(trained_on)})
 
 
 def load_network(path: Path) -> Backbone:

@@ -1,1 +1,1 @@
-"""From a video to a measurement and its reports. `measure` is the entry point, and `streaming` joins the steps."""
+"""From a video to a measurement and its reports. `measure` is the entry point, and `session` joins the steps."""

@@ -8,8 +8,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rppg.model.method_choice import choose_method
 from rppg.pipeline.measurement import Measurement
-from rppg.pipeline.streaming import Session, Settings
+from rppg.pipeline.session import Session
+from rppg.pipeline.settings import Settings
+from rppg.pipeline.traces import measure_trace
 from vision.core.errors import InputError
 from vision.io.frame_source import FrameArray, FrameSource
 from vision.io.video_source import open_frame_source
@@ -30,7 +33,8 @@ def measure(
     """Measure a heart rate, or say why it cannot be measured reliably.
 
     Args:
-        video: A video file, a folder of numbered images, or RGB frames of shape (time, height, width, 3).
+        video: A video file, a folder of numbered images, RGB frames of shape (time, height, width, 3), or a
+            trace of the skin's mean RGB of shape (time, 3), which is read by a classical method.
         method: `canonicalphys`, `pos`, `chrom`, `green`, `ica`, `lgi`, `omit`, `pbv` or `factorizephys`. By default
             that of `weights`, or else the best that comes with the package, which a later version may change.
         weights: A run folder of `vision.fit rppg`, its weights file, or a file from FactorizePhys's authors.
@@ -50,14 +54,17 @@ def measure(
             frames = np.asarray(video)
         except ValueError as error:
             raise InputError("The frames differ in size. Give an array of shape (time, height, width, 3).") from error
-        source: FrameSource = FrameArray(frames, fps, None if times_s is None else np.asarray(times_s, float))
+        times = None if times_s is None else np.asarray(times_s, float)
+        if frames.ndim == 2 and frames.shape[1] == 3:
+            chosen = choose_method(method, weights, default="pos")
+            if chosen.weights or face is not None or region is not None:
+                raise InputError("A colour trace has no pixels. Give a classical method, and neither face nor region.")
+            return measure_trace(frames.astype(float), fps, times, chosen.name)
+        source: FrameSource = FrameArray(frames, fps, times)
     elif times_s is None:
         source = open_frame_source(Path(video).expanduser(), fps)
     else:
         raise InputError("times_s is for an array of frames. A file has its own times, which fps replaces.")
-    weights_path, models_path = (None if path is None else Path(path).expanduser() for path in (weights, face_models))
-    if region is not None and not isinstance(region, str):
-        region = tuple(map(round, region)) if len(region) == 4 else tuple(region)  # `Settings` refuses the latter.
-    with Session(source, Settings(method, weights_path, face, region, models_path, device)) as session:
-        measurement, _ = session.measure()
+    with Session(Settings.from_arguments(method, weights, face, region, face_models, device), source.name) as session:
+        measurement, _ = session.measure(source)
     return measurement

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from rppg.signal.hrv import Hrv
 from vision.geometry.quads import Floats
 
@@ -20,6 +22,8 @@ class Window:
     snr_db: float
     yaw_deg: float | None
     """The median yaw, positive when the nose points to the image's right. It is None for a fixed region."""
+    reason: str | None = None
+    """Why the window was left out, in a word such as `weak`, `flicker` or `movement`. It is None if reliable."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,3 +46,5 @@ class Measurement:
     times_s: Floats = field(repr=False)
     wave: Floats = field(repr=False)
     """The BVP signal at `times_s`: 30 values a second outside the gaps, with a standard deviation of 1."""
+    beats_s: Floats = field(default_factory=lambda: np.zeros(0), repr=False)
+    """The times of the BVP signal's peaks within the reliable windows."""

@@ -11,7 +11,7 @@ from rppg.faces.canonical.template import FPS, SIDE, Patch
 from rppg.model.chunks import ChunkedBvp, NetworkThread
 from rppg.signal.segment import MIN_FRAMES, Segment, patch_reliability
 
-_FIELDS = [("anchors", "f4", (4, 2)), ("yaw", "f4"), ("backdrop", "f4", (BACKDROP_CELLS, 3)), ("keyframe", "f4")]
+_FIELDS = [("anchors", "f4", (4, 2)), ("yaw", "f4"), ("backdrop", "f4", (BACKDROP_CELLS, 3)), ("flags", "f4", 2)]
 _YAWS_DEG = np.linspace(-90, 90, 37)  # The patches' Lambertian weights are tabulated at these.
 
 
@@ -51,7 +51,8 @@ class Recording:
             last = _OpenSegment(ChunkedBvp(self._network) if self._network else None)
             self.parts.append(last)
         patches = self._patch_means @ crop.face.reshape(-1, 3)
-        last.rows += np.array((patches, crop.anchors, crop.yaw_deg, crop.backdrop, crop.keyframe), self._row).tobytes()
+        row = patches, crop.anchors, crop.yaw_deg, crop.backdrop, (crop.keyframe, crop.seen)
+        last.rows += np.array(row, self._row).tobytes()
         last.count += 1
         last.end_s = crop.time_s
         if last.bvp:
@@ -66,9 +67,9 @@ class Recording:
             if part.bvp:
                 part.bvp.keep_last(part.count)
 
-    def segments(self) -> list[Segment]:
+    def segments(self, min_frames: int = MIN_FRAMES) -> list[Segment]:
         """Return the segments that are long enough to measure."""
-        return [self._segment(part) for part in self.parts if part.count >= MIN_FRAMES]
+        return [self._segment(part) for part in self.parts if part.count >= min_frames]
 
     def _segment(self, part: _OpenSegment) -> Segment:
         rows = np.frombuffer(part.rows, self._row)
@@ -76,5 +77,6 @@ class Recording:
         lambertian = np.stack([np.interp(yaws_deg, _YAWS_DEG, table) for table in self._lambertian], axis=1)
         weights = np.nan_to_num(lambertian, nan=1) * patch_reliability(patches)
         backdrop = rows["backdrop"][:, np.isfinite(rows["backdrop"]).all(axis=(0, 2))]
-        bvp = part.bvp.last(part.count) if part.bvp else None
-        return Segment(part.start_s, patches, weights, anchors, yaws_deg, backdrop, rows["keyframe"] > 0, bvp)
+        bvp, confidence = part.bvp.last(part.count) if part.bvp else (None, None)
+        keyframes, seen = rows["flags"].T > 0
+        return Segment(part.start_s, patches, weights, anchors, yaws_deg, backdrop, keyframes, seen, bvp, confidence)

@@ -20,10 +20,16 @@ _CAUSES_WITH_ADVICE = {
     "movement": "The skin's colour follows a rhythmic movement of the head. Sit still, and stand the camera up.",
     "flicker": "The skin's colour follows a flicker of the light. Use daylight or a steady lamp, away from screens.",
     "keyframes": "The rhythm is that of the video's keyframes. Record at a higher bit rate, and use the original file.",
+    "hidden": "The face is hidden for much of the time. Keep hands and hair away from it.",
     "slow": f"The video has fewer than {MIN_FPS} new frames a second. Record at 30, or correct its timing.",
     "gaps": f"The face is never in view for {MIN_SECONDS} s on end. Keep it in the frame for 20 s.",
 }
 _ADVICE = "Record 30 s of a still face in bright, steady light, at the camera's best quality and with no beauty filter."
+
+
+def describe(cause: str) -> str:
+    """Return the sentences on one cause for leaving a window out."""
+    return _CAUSES_WITH_ADVICE.get(cause) or _CAUSES[cause]
 
 
 def explain(cause: str, segments: Sequence[Segment], fps: float, bits_per_pixel: float | None) -> str:

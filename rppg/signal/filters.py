@@ -7,6 +7,7 @@ from vision.geometry.quads import Floats
 
 BAND_HZ = (0.5, 4.0)  # Wider than the rates that are searched, so that the filter favours none of them.
 _ORDER = 3
+_NOTCH_FRAMES = 10 * FPS
 _PADDING = 4 * FPS
 
 
@@ -20,6 +21,17 @@ def band_pass(values: Floats, band_hz: tuple[float, float] = BAND_HZ) -> Floats:
     omega = np.tan(np.pi * np.fft.rfftfreq(length).clip(1e-6, 0.5 - 1e-6))
     gain = 1 / (1 + ((omega**2 - low * high) / (omega * (high - low))) ** (2 * _ORDER))
     return np.moveaxis(np.fft.irfft(np.fft.rfft(padded) * gain, length)[..., _PADDING:-_PADDING], -1, 0)
+
+
+def notch(values: Floats, rate_bpm: float) -> Floats:
+    """Remove a steady rhythm and its harmonics, by subtracting the sines that fit it best in each stretch of 10 s."""
+    frames = np.arange(len(values))
+    multiples = np.arange(1, BAND_HZ[1] * 60 / rate_bpm + 1)
+    taper = np.hanning(min(len(values), _NOTCH_FRAMES) + 2)[1:-1]
+    coverage = np.convolve(np.ones(len(values)), taper, "same")
+    for carrier in np.exp(2j * np.pi * multiples[:, None] * rate_bpm / 60 * frames / FPS):
+        values = values - 2 * (carrier * np.convolve(values * carrier.conj(), taper, "same") / coverage).real
+    return values
 
 
 def standardize(values: Floats) -> Floats:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rppg.signal.evidence import rate_evidence
 from rppg.signal.rate import RATES_BPM, Mask, Spectra, amplitudes_at, bins_near, track_peak, whiten, window_spectra
 from vision.geometry.quads import Floats
 
@@ -20,10 +21,14 @@ class Reading(NamedTuple):
     """The heart rate in each window of one signal."""
 
     spectra: Spectra
-    whitened: Spectra
+    evidence: Floats  # (window, rate)
     rates_bpm: Floats
     ambiguous: Mask  # The pulse may be at half or at twice the rate.
     out_of_range: Mask  # The rate is outside the band, or is twice that of a rhythm below it.
+
+    def evidence_at(self, rates_bpm: Floats) -> Floats:
+        """Return each window's evidence for a rate of its own."""
+        return np.asarray(np.where(bins_near(rates_bpm, 2), self.evidence, -np.inf).max(axis=1))
 
 
 def read_rate(bvp: Floats, reference: Reading | None = None) -> Reading:
@@ -34,7 +39,8 @@ def read_rate(bvp: Floats, reference: Reading | None = None) -> Reading:
     """
     spectra = window_spectra(bvp)
     whitened = whiten(spectra, of_network=reference is not None)
-    peaks_bpm = spectra.peaks_near(track_peak(whitened), 2)
+    evidence = rate_evidence(bvp)
+    peaks_bpm = spectra.peaks_near(track_peak(evidence), 2)
 
     def subharmonic_ratio(fraction: float) -> Floats:
         """Return the power at that fraction of the peak's rate over the peak's, or 0 where no peak stands there."""
@@ -56,7 +62,7 @@ def read_rate(bvp: Floats, reference: Reading | None = None) -> Reading:
     harmonic_dominates = spectra.power_near(rates_bpm) < _AMBIGUOUS_RATIO * spectra.power_near(2 * rates_bpm)
     ambiguous = (harmonic_dominates & ~halved) | ((divisors == 1) & (half >= _AMBIGUOUS_RATIO))
     out_of_range = _has_slow_fundamental(bvp, rates_bpm) | (rates_bpm < _MIN_BPM) | (rates_bpm > _MAX_BPM)
-    return Reading(spectra, whitened, rates_bpm, ambiguous, out_of_range)
+    return Reading(spectra, evidence, rates_bpm, ambiguous, out_of_range)
 
 
 def _reads_half(reference: Reading, peaks_bpm: Floats) -> Mask:

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rppg.faces.canonical.template import FPS
+from rppg.signal.beats import beat_times_s
 from rppg.signal.classical import pos
 from rppg.signal.filters import band_pass
 from vision.geometry.quads import Floats
 
-_UPSAMPLED_HZ = 250
-_MIN_PEAK_SPACING = 0.6  # in beat periods
 _MIN_BEATS = 15
 _MIN_INTERVAL_MS = 300
 _MAX_INTERVAL_MS = 2000
@@ -33,8 +31,9 @@ class Hrv:
     lf_ms2: float | None
     hf_ms2: float | None
     """The power in the low- and the high-frequency band. Both are None for less than 2 minutes."""
-    timing_error_ms: float
-    """The estimated standard error of one beat's time."""
+    timing_error_ms: float | None
+    """The estimated standard error of one beat's time. It is None if both halves of the skin have one and the same
+    trace, so that it cannot be measured."""
 
 
 def measure_hrv(colours: Floats, side_colours: Sequence[Floats], rate_bpm: float) -> Hrv | None:
@@ -42,6 +41,8 @@ def measure_hrv(colours: Floats, side_colours: Sequence[Floats], rate_bpm: float
     all_beats_s = [beat_times_s(-band_pass(pos(trace)), rate_bpm)[1:-1] for trace in (colours, *side_colours)]
     if min(map(len, all_beats_s)) < _MIN_BEATS:
         return None
+    if np.allclose(side_colours[0], side_colours[1], rtol=1e-5):
+        return hrv_statistics(all_beats_s[0], None)
     # The two halves of the face time the same beats independently, and their difference measures the error.
     beats_s, *sides_s = all_beats_s
     left_s, right_s = (side[np.rint(np.interp(beats_s, side, range(len(side)))).astype(int)] for side in sides_s)
@@ -51,17 +52,7 @@ def measure_hrv(colours: Floats, side_colours: Sequence[Floats], rate_bpm: float
     return hrv if hrv and 6 * error_ms**2 <= hrv.rmssd_ms**2 / 4 else None
 
 
-def beat_times_s(bvp: Floats, rate_bpm: float, fps: float = FPS) -> Floats:
-    """Return the times of a BVP signal's peaks. A cubic spline places them between the frames."""
-    from scipy import interpolate, signal
-
-    times_s = np.arange(0, (len(bvp) - 1) / fps, 1 / _UPSAMPLED_HZ, dtype=np.float64)
-    upsampled = interpolate.CubicSpline(np.arange(len(bvp)) / fps, bvp)(times_s)
-    peaks, _ = signal.find_peaks(upsampled, height=0, distance=_MIN_PEAK_SPACING * 60 / rate_bpm * _UPSAMPLED_HZ)
-    return np.asarray(times_s[peaks])
-
-
-def hrv_statistics(beats_s: Floats, timing_error_ms: float) -> Hrv | None:
+def hrv_statistics(beats_s: Floats, timing_error_ms: float | None) -> Hrv | None:
     """Return the statistics of the normal intervals between beats, or None if over a tenth are not normal."""
     from scipy import interpolate, ndimage, signal
 

@@ -1,6 +1,7 @@
-"""Signal quality: which windows are reliable and, if none is, why not."""
+"""Signal quality: which windows are reliable, and why the others are not."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,48 +11,77 @@ from rppg.signal.rate import Mask
 from vision.geometry.quads import Floats
 
 _BLOCK_WINDOWS = 21  # Up to 30 s are assessed together. Picking the best single windows would find a pulse in noise.
-_BLOCK_SECONDS = (5, 7, 10, 15, 20, 30)
-_BLOCK_MARGINS_DB = (6, 5.4, 5, 3.5, 2.9, 2.7)  # 1 dB above the 99th percentile of generated noise of each length
-_WINDOW_MARGIN_DB = 0.5
+_BLOCK_SECONDS = (10, 15, 20, 30)
+_BLOCK_CLARITIES = (1.7, 1.25, 0.95, 0.8)  # Chosen on generated validation clips of each length
+_WINDOW_CLARITY = -1
+_AFTER_REMOVAL = 1  # A second look at a signal is a second chance for noise, so it must be this much clearer.
 _JUMP_BPM = 6  # Two windows' rates may differ by this, and by the drift between them.
 _DRIFT_BPM_PER_S = 0.7
 
 
+class Quality(NamedTuple):
+    """The verdict on all of a video's windows."""
+
+    reasons: list[str | None]  # The name of the test that each window fails, or None for a reliable one
+    cause: str | None  # The commonest of those, if no window is reliable
+
+    @property
+    def reliable(self) -> Mask:
+        return np.array([reason is None for reason in self.reasons], bool)
+
+
 def window_weights_s(estimates: Sequence[Estimate]) -> Floats:
-    """Return how many seconds of the video each window stands for."""
-    counts = [len(estimate.rates_bpm) for estimate in estimates]
-    seconds = np.array([len(estimate.bvp) / FPS for estimate in estimates])
-    return np.repeat(seconds / counts, counts)
+    """Return how many seconds of the video each window stands for: those that are nearer to it than to any other."""
+    weights_s = []
+    for estimate in estimates:
+        centres_s = estimate.times_s - estimate.segment.start_s
+        weights_s.append(np.diff(np.r_[0, (centres_s[1:] + centres_s[:-1]) / 2, len(estimate.bvp) / FPS]))
+    return np.concatenate(weights_s)
 
 
-def assess_quality(estimates: Sequence[Estimate]) -> tuple[Mask, str | None]:
-    """Return which of all the estimates' windows are reliable and, if none is, the name of the commonest cause."""
+def assess_quality(estimates: Sequence[Estimate]) -> Quality:
+    """Judge each window by its own tests, and by those of the blocks of windows that it lies in."""
     if not estimates:
-        return np.zeros(0, bool), "gaps"
+        return Quality([], "gaps")
     times_s = np.concatenate([estimate.times_s for estimate in estimates])
     rates_bpm = np.concatenate([estimate.rates_bpm for estimate in estimates])
-    margins_db = np.concatenate([estimate.margin_db for estimate in estimates])
+    clarity = np.concatenate([estimate.clarity - _AFTER_REMOVAL * bool(estimate.removed) for estimate in estimates])
+    # Where nothing is found behind an artefact, it is the artefact that a user should hear of.
+    faint = [e.removed.cause if e.removed else "weak" for e in estimates for _ in e.rates_bpm]
     failed = {test: np.concatenate([estimate.failed[test] for estimate in estimates]) for test in estimates[0].failed}
     weights_s = window_weights_s(estimates)
-    good = (margins_db >= _WINDOW_MARGIN_DB) & ~np.any(list(failed.values()), axis=0)
+    good = (clarity >= _WINDOW_CLARITY) & ~np.any(list(failed.values()), axis=0)
 
     def failure_cause(block: slice) -> str | None:
         weights = weights_s[block]
-        if np.average(margins_db[block], weights=weights) < np.interp(weights.sum(), _BLOCK_SECONDS, _BLOCK_MARGINS_DB):
-            return "weak"
+        weak = _commonest(faint[block])
+        if np.average(clarity[block], weights=weights) < np.interp(weights.sum(), _BLOCK_SECONDS, _BLOCK_CLARITIES):
+            return "hidden" if np.average(failed["hidden"][block], weights=weights) >= 0.5 else weak
         if np.average(good[block], weights=weights) < 0.5:
-            return next((test for test in failed if np.average(failed[test][block], weights=weights) >= 0.25), "weak")
+            return next((test for test in failed if np.average(failed[test][block], weights=weights) >= 0.25), weak)
         allowed_bpm = _JUMP_BPM + _DRIFT_BPM_PER_S * np.diff(times_s[block][good[block]])
         return "unsteady" if (np.abs(np.diff(rates_bpm[block][good[block]])) > allowed_bpm).any() else None
 
-    reliable = np.zeros_like(good)
-    causes = []
-    for start in range(max(1, len(good) - _BLOCK_WINDOWS + 1)):
-        block = slice(start, start + _BLOCK_WINDOWS)
-        causes.append(failure_cause(block))
-        reliable[block] |= good[block] & (causes[-1] is None)
-    reliable[reliable] = ~_is_doubled(rates_bpm[reliable])
-    return reliable, None if reliable.any() else max(causes, key=causes.count)
+    blocks = [slice(start, start + _BLOCK_WINDOWS) for start in range(max(1, len(good) - _BLOCK_WINDOWS + 1))]
+    causes = list(map(failure_cause, blocks))
+    passed = np.zeros_like(good)
+    for block, cause in zip(blocks, causes, strict=True):
+        passed[block] |= good[block] & (cause is None)
+    doubled = np.zeros_like(good)
+    doubled[passed] = _is_doubled(rates_bpm[passed])
+
+    def reason(window: int) -> str | None:
+        if passed[window]:
+            return "harmonic" if doubled[window] else None
+        own_tests = [test for test in failed if failed[test][window] and (clarity[window] >= 0 or test == "hidden")]
+        centred_block = min(max(0, window - _BLOCK_WINDOWS // 2), len(blocks) - 1)
+        return next(iter(own_tests), causes[centred_block] or faint[window])
+
+    return Quality(list(map(reason, range(len(good)))), None if passed.any() else _commonest(causes))
+
+
+def _commonest(names: Sequence[str | None]) -> str | None:
+    return max(names, key=names.count)
 
 
 def _is_doubled(rates_bpm: Floats) -> Mask:

@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 WINDOW = 10 * FPS
 HOP = FPS
 RATES_BPM: Floats = np.arange(36, 208.1, 0.5)  # A little beyond 40 to 200, so that a peak at either end shows as one.
-_CHANGE_BPM_PER_S = 2.5  # The ridge pays for a change as a Gaussian of this width would,
+_CHANGE_BPM_PER_S = 1.0  # The ridge pays for a change as a Gaussian of this width would,
 _JUMP_COST = 12  # but never more than this.
 _MAX_TILT = 3  # as an exponent of the rate
 _MAX_NETWORK_TILT = 0.5
@@ -71,20 +71,19 @@ def whiten(spectra: Spectra, *, of_network: bool = False) -> Spectra:
     return spectra._replace(power=power / power.sum(axis=1, keepdims=True))
 
 
-def track_peak(spectra: Spectra) -> Floats:
-    """Return the rates of the strongest ridge that a heart could follow through the windows, by Viterbi's algorithm."""
-    rewards = np.sqrt(spectra.power * len(RATES_BPM))
+def track_peak(rewards: Floats) -> Floats:
+    """Return the rates of the strongest ridge that a heart could follow through scores of shape (window, rate)."""
     costs = np.minimum(0.5 * ((RATES_BPM[:, None] - RATES_BPM) / _CHANGE_BPM_PER_S) ** 2, _JUMP_COST)
     scores = rewards[0]
     backpointers = []
-    for reward in rewards[1:]:
+    for reward in rewards[1:]:  # Viterbi's algorithm
         candidates = scores - costs
         backpointers.append(candidates.argmax(axis=1).astype(np.int16))
         scores = candidates.max(axis=1) + reward
     path = [int(scores.argmax())]
     for previous in reversed(backpointers):
         path.append(int(previous[path[-1]]))
-    return spectra.peaks_near(RATES_BPM[path[::-1]], 3)
+    return RATES_BPM[path[::-1]]
 
 
 def signal_fraction(spectra: Spectra, rates_bpm: Floats) -> Floats:

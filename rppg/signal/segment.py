@@ -28,7 +28,9 @@ class Segment:
     yaws_deg: Floats
     backdrop: NDArray[np.float32]  # (time, cell, 3): the RGB of the background's cells that the person never entered
     keyframes: NDArray[np.bool_]
+    seen: NDArray[np.bool_]  # False where a short gap is bridged
     network_bvp: Floats | None
+    confidence: Floats | None = None  # from 0 to 1, if the network has a calibrated one
 
     @property
     def times_s(self) -> Floats:

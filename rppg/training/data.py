@@ -3,23 +3,29 @@
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rppg.evaluation.loading import load_examples
 from rppg.faces.canonical.template import FPS
 from rppg.faces.clip import Example
+from rppg.model.config import NetworkConfig
 from rppg.signal.rate import WINDOW, true_runs
 from rppg.signal.segment import MIN_FRAMES
+from rppg.training.pool import PooledSamples
 from rppg.training.samples import Chunk, GeneratedSamples, RecordedSamples, Sample
 from vision.core.errors import InputError, name_some
-from vision.data.pulses.discovery import choose_subjects, find_videos
+from vision.data.pulses.discovery import find_videos
+from vision.data.pulses.record import PulseVideo
+from vision.data.pulses.splits import Split, choose_videos
 from vision.data.splits import evenly_spaced
 from vision.training.datamodule import DataModule
 from vision.training.sampling import Samples
 
 logger = logging.getLogger(__name__)
 _MIN_STEPS = 16
+_GENERATED_EPOCH = 256
 
 
 def pulse_data(
@@ -37,6 +43,10 @@ def pulse_data(
     batch_size: int = 4,
     num_workers: int = 0,
     seed: int = 0,
+    network: NetworkConfig = NetworkConfig(),
+    hardships: float = 0.0,
+    pool: int = 0,
+    split: Split = "subjects",
 ) -> DataModule:
     """Return the DataModule for CanonicalPhys.
 
@@ -54,17 +64,35 @@ def pulse_data(
         batch_size: Chunks in a batch, on each device.
         num_workers: Loader processes for each device; 0 loads in the training process.
         seed: Chooses the training samples.
+        network: The module's. The paper's formulas need crops of their own.
+        hardships: The fraction of generated training clips that may have a flashing lamp, glare, a passing hand, lost
+            frames, a cut face or a harsher codec.
+        pool: Train the beamformer on this many generated clips, of which a tenth have no pulse. They are kept in the
+            cache, at 0.25 MB for 10 s. With 0, every clip is new.
+        split: What the fractions divide: the sorted `subjects`, or whatever the rPPG-`toolbox` does for that data set.
     """
     if validation_samples < 1 or frames < _MIN_STEPS:
         raise InputError(f"validation_samples must be at least 1, and frames at least {_MIN_STEPS}.")
-    if not (0 <= ceaseless_turning <= 1 and 0 <= blood_noise <= 10):
-        raise InputError("ceaseless_turning must lie between 0 and 1, and blood_noise between 0 and 10.")
-    train: Samples[Sample] = GeneratedSamples(frames, ceaseless=ceaseless_turning, blood_noise=blood_noise)
-    validation: Samples[Sample] = GeneratedSamples(WINDOW, validation_samples, validating=True)
+    if not (0 <= ceaseless_turning <= 1 and 0 <= hardships <= 1 and 0 <= blood_noise <= 10):
+        raise InputError("ceaseless_turning and hardships must lie between 0 and 1, and blood_noise between 0 and 10.")
+    if pool < 0 or (pool and (network.backbone, network.warp) != ("beamformer", "mesh")):
+        raise InputError("pool is a number of clips, and only for the beamformer with the mesh warp. Set it to 0.")
+    as_in_paper = network.formulas == "paper"
+    variety = ceaseless_turning, blood_noise, hardships
+    train: Samples[Any] = GeneratedSamples(frames, _GENERATED_EPOCH, False, *variety, as_in_paper)
+    if pool:
+        train = PooledSamples(pool, frames, *variety, seed)
+    lengths = (frames,) if as_in_paper else (WINDOW, MIN_FRAMES - 1)  # The first that the videos allow is validated on.
+    count = min(validation_samples, _GENERATED_EPOCH)
+    validation: Samples[Sample] = GeneratedSamples(lengths[0], count, validating=True, fixed_box=as_in_paper)
     name = "generated faces"
     if path is not None:
         models = Path(face_models).expanduser() if face_models else None
-        examples, held_out = _split_subjects(path, train_subjects, validation_subjects, models, labels)
+        train_videos, held_out_videos = _split_videos(path, train_subjects, validation_subjects, split)
+        loaded, _, _ = load_examples(train_videos + held_out_videos, models, labels, as_in_paper)
+        names = {str(video.path) for video in train_videos}
+        examples = [example for example in loaded if example.name in names]
+        held_out = [example for example in loaded if example.name not in names]
         chunks = list(cut_chunks(examples, frames, random_starts))
         if not chunks:
             raise InputError(f"{path} has nothing to train on: no face is followed for {frames / FPS:.1f} s on end.")
@@ -72,7 +100,7 @@ def pulse_data(
         unlabelled = sorted({example.name for example in examples if example.pulse is None})
         if unlabelled and labels:
             logger.info("Learning from POS for videos without a pulse trace: %s.", name_some(unlabelled, 3))
-        recorded = _validation_samples(held_out, validation_samples)
+        recorded = _validation_samples(held_out, validation_samples, lengths)
         validation = recorded or validation
         subjects = len({example.subject for example in examples})
         others = len({example.subject for example in held_out})
@@ -81,29 +109,27 @@ def pulse_data(
     return DataModule(train, validation, description=name, batch_size=batch_size, num_workers=num_workers, seed=seed)
 
 
-def _split_subjects(
-    path: str, train: tuple[float, float], validation: tuple[float, float] | None, models: Path | None, labels: bool
-) -> tuple[list[Example], list[Example]]:
+def _split_videos(
+    path: str, train: tuple[float, float], validation: tuple[float, float] | None, split: Split
+) -> tuple[list[PulseVideo], list[PulseVideo]]:
     if validation and max(train[0], validation[0]) < min(train[1], validation[1]):
         raise InputError("train_subjects and validation_subjects overlap. To train on all, set the second to null.")
     videos = find_videos(path)
-    train_videos = choose_subjects(videos, train)
-    held_out = choose_subjects(videos, validation) if validation else []
+    train_videos = choose_videos(videos, train, split)
+    held_out = choose_videos(videos, validation, split) if validation else []
     if len({video.subject for video in videos}) == 1:
         logger.warning("%s has one subject, so none is held out. Give each person a folder directly under it.", path)
         train_videos = videos
         held_out = []
     if not train_videos:
         raise InputError(f"{path} has too few subjects for train_subjects to choose one. Widen that range.")
-    examples, _, _ = load_examples(train_videos + held_out, models, labels)
-    subjects = {video.subject for video in train_videos}
-    return [e for e in examples if e.subject in subjects], [e for e in examples if e.subject not in subjects]
+    return train_videos, held_out
 
 
-def _validation_samples(examples: Sequence[Example], count: int) -> RecordedSamples | None:
+def _validation_samples(examples: Sequence[Example], count: int, lengths: Sequence[int]) -> RecordedSamples | None:
     # Scores against labels and against POS do not mix, so unlabelled videos serve only if there are no others.
     examples = [example for example in examples if example.pulse is not None] or examples
-    for steps in (WINDOW, MIN_FRAMES - 1):
+    for steps in lengths:
         chunks = list(cut_chunks(examples, steps, random_starts=False))
         if chunks:
             return RecordedSamples(evenly_spaced(chunks, count), steps, validating=True)

@@ -12,19 +12,18 @@ from torch import Tensor
 from rppg.evaluation.replay import replay
 from rppg.faces.clip import Example, TrackedClip
 from rppg.generated.subjects import random_clip
+from rppg.model.records import Track
 from rppg.signal.classical import classical_bvp
 from rppg.signal.filters import standardize
 from vision.geometry.quads import Floats
 
 
 class Sample(NamedTuple):
-    """The network's inputs and labels for one clip, or for a batch of them. Points are in the frames' pixels."""
+    """The network's inputs and labels for one clip, or for a batch of them."""
 
     frames: UInt8[Tensor, "*batch frame 3 height width"]
-    anchors: Float[Tensor, "*batch frame 4 2"]
-    boxes: Float[Tensor, "*batch frame 4 2"]
-    yaws_deg: Float[Tensor, "*batch frame"]
-    pulse: Float[Tensor, "*batch step"]  # the contact PPG, with one value fewer than frames; all 0 without a label
+    track: Track
+    pulse: Float[Tensor, "*batch frame"]  # the contact PPG; all 0 without a label
     baseline: Float[Tensor, "*batch step"]  # the BVP signal of `rppg measure --method pos`; all 0 unless validating
 
 
@@ -32,8 +31,8 @@ def make_sample(clip: TrackedClip, pulse: Floats | None, validating: bool) -> Sa
     """Convert a clip and its contact PPG, if it has one, to tensors."""
     baseline = classical_bvp("pos", replay([clip])[0].colours) if validating else np.zeros(len(clip))
     label = np.zeros(len(clip)) if pulse is None else pulse
-    arrays = [clip.in_window(clip.anchors), clip.in_window(clip.boxes), clip.yaws_deg, label[:-1], baseline[:-1]]
-    return Sample(torch.tensor(clip.frames).movedim(-1, 1), *(torch.tensor(array).float() for array in arrays))
+    frames = torch.tensor(clip.frames).movedim(-1, 1)
+    return Sample(frames, Track.of(clip), torch.tensor(label).float(), torch.tensor(baseline[:-1]).float())
 
 
 @dataclass(frozen=True)
@@ -41,17 +40,19 @@ class GeneratedSamples:
     """Generates a new subject for every sample."""
 
     steps: int
-    count: int = 1
+    count: int  # Only validation ends. In training, this many samples count as an epoch.
     validating: bool = False
     ceaseless: float = 0
     blood_noise: float = 0
+    hardships: float = 0
+    fixed_box: bool = False
 
     def __len__(self) -> int:
         return self.count
 
     def draw(self, item: int, rng: np.random.Generator) -> Sample:
-        clip = random_clip(rng, self.steps + 1, self.ceaseless, self.blood_noise)
-        return make_sample(clip.tracked(), clip.pulse, self.validating)
+        clip = random_clip(rng, self.steps + 1, self.ceaseless, self.blood_noise, self.hardships)
+        return make_sample(clip.tracked(self.fixed_box), clip.pulse, self.validating)
 
 
 class Chunk(NamedTuple):

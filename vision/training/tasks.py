@@ -32,6 +32,7 @@ TASKS = {
         module="rppg.training:RppgModule",
         data="rppg.training:pulse_data",
         real_data_preset="finetune",
+        links=(("model.network_config", "data.network"),),
     ),
     "distill": Task(
         summary="Multimodal Distribution Matching: a tiny training set from many captioned images",

@@ -8,7 +8,8 @@ from rppg.faces.canonical.homography import ANCHORS
 from rppg.faces.canonical.template import FPS, SIDE
 from vision.geometry.quads import Floats
 
-Warp = Literal["homography", "similarity", "box"]
+Warp = Literal["homography", "similarity", "box", "mesh"]
+Framing = Warp | Literal["fixed box"]
 _BOX_MARGIN = 1.5
 # A similarity takes (x, y) to (ax − by + c, bx + ay + d). The projection is the least-squares fit of a, b, c and d.
 _DESIGN = np.array([row for x, y in ANCHORS for row in ([x, -y, 1, 0], [y, x, 0, 1])])

@@ -31,3 +31,4 @@ SKIN = _with_mirror_images(  # The classical methods average these. The first ha
 # In their place for a fixed region, which is taken to be all skin.
 WHOLE = _with_mirror_images(*(Patch(top, top + 24, left, left + 18) for top in (0, 24, 48) for left in (0, 18)))
 ROIS = (Patch(17, 24, 27, 45), Patch(34, 43, 23, 30), Patch(34, 43, 42, 49))  # The losses' forehead and cheeks
+MESH_ROIS = (Patch(5, 14, 22, 50), Patch(34, 46, 9, 22), Patch(34, 46, 50, 63))  # The same under the mesh warp

@@ -13,6 +13,7 @@ from rppg.faces.canonical.lambertian import lambertian_weights
 from rppg.faces.canonical.template import ROIS, Patch
 from rppg.model.backbones import BACKBONES
 from rppg.model.config import NetworkConfig
+from vision.core.errors import InputError, first_line
 from vision.geometry.quads import Floats
 
 Frames = Float[Tensor, "batch 3 frame 72 72"]  # RGB from 0 to 255, 30 a second
@@ -48,15 +49,21 @@ class Backbone(nn.Module, ABC):
         """Return the BVP signal of one clip of shape (time, 72, 72, 3). With NaN yaws, no pixel is weighted."""
         frames = torch.from_numpy(faces).to(next(self.parameters()).device).movedim(-1, 0)[None]
         weights = None
-        if self.config.lambertian and not np.isnan(yaws_deg).any():
+        if self.config.weighs_pixels and not np.isnan(yaws_deg).any():
             weights = torch.stack([frames.new_tensor(lambertian_weights(yaw)) for yaw in yaws_deg])[None]
         return self.forward(frames, weights)[0].cpu().numpy().astype(np.float64)
 
 
 def build_backbone(config: NetworkConfig, dropout: float = 0) -> Backbone:
     """Return a new backbone of the kind that `config` names."""
-    backbone: Backbone = pkgutil.resolve_name(BACKBONES[config.backbone])(config, dropout)
-    return backbone
+    try:
+        kind = pkgutil.resolve_name(BACKBONES.get(config.backbone, config.backbone))
+    except (ImportError, AttributeError, ValueError) as error:
+        cause = f"The backbone {config.backbone} cannot be imported ({first_line(error)})."
+        raise InputError(f"{cause} Install its package, or add its folder to PYTHONPATH.") from error
+    if not (isinstance(kind, type) and issubclass(kind, Backbone)):
+        raise InputError(f"{config.backbone} is not a subclass of rppg.model.backbones.base.Backbone.")
+    return kind(config, dropout)
 
 
 def frame_differences(frames: Frames, weights: PixelWeights | None) -> Features:

@@ -11,7 +11,7 @@ from rppg.model.backbones.base import Backbone, Bvp, Features, Frames, PixelWeig
 from rppg.model.backbones.normalization import instance_norm, normalized_tanh
 from rppg.model.config import NetworkConfig
 
-_NMF_STEPS = 3
+_NMF_STEPS = {"paper": 4, "reconstructed": 3}
 _NMF_EPSILON = 1e-6
 
 
@@ -31,7 +31,7 @@ class FactorizePhys(Backbone):
             Block(16, 16, dropout=dropout),
         )
         self.embedder = nn.Sequential(Block(16, 16), Block(16, 16), Block(16, 16, dropout=dropout))
-        self.fsam = FactorizedAttention(16, 8).requires_grad_(config.attention != "none")
+        self.fsam = FactorizedAttention(16, 8, config).requires_grad_(config.attention != "none")
         self.head = nn.Sequential(Block(16, 12), Block(12, 8), nn.Conv3d(8, 1, 3, padding=(1, 0, 0), bias=False))
         self.to(memory_format=torch.channels_last_3d)  # Frames come in this layout, so oneDNN need not copy them.
 
@@ -62,10 +62,18 @@ class Block(nn.Conv3d):
 
 
 class FactorizedAttention(nn.Module):
-    """The paper's FSAM: attention from a rank-one non-negative matrix factorisation (NMF) of the embedding."""
+    """The paper's FSAM: attention from a rank-one non-negative matrix factorisation (NMF) of the embedding.
 
-    def __init__(self, channels: int, inner_channels: int) -> None:
+    CanonicalPhys trains the offset β, which FactorizePhys leaves at 1. Both take minima over the batch. Outside the
+    paper's formulas they are taken over each clip, so that its result does not depend on its neighbours.
+    """
+
+    def __init__(self, channels: int, inner_channels: int, config: NetworkConfig) -> None:
         super().__init__()
+        as_in_paper = config.formulas == "paper"
+        self._nmf_steps = _NMF_STEPS[config.formulas]
+        self._minimum_dims = tuple(range(0 if as_in_paper else 1, 5))
+        self.offset = nn.Parameter(torch.ones(())) if as_in_paper else 1
         self.reduce = nn.Conv3d(channels, inner_channels, 1)
         self.mix = nn.Conv3d(inner_channels, inner_channels, 1, bias=False)
         self.expand = nn.Conv3d(inner_channels, channels, 1, bias=False)
@@ -73,31 +81,29 @@ class FactorizedAttention(nn.Module):
             nn.init.normal_(layer.weight, std=(2 / layer.out_channels) ** 0.5)
 
     def forward(self, embedding: Features) -> Features:
-        positive = _subtract_minimum(embedding)
+        positive = self._subtract_minimum(embedding)
         reduced = F.relu(self.reduce(positive))
         # The rows are not time steps, as no axis is moved first. The released weights depend on that.
         matrix = reduced.reshape(len(reduced), reduced.shape[2], -1)
-        approximation = rank_one_nmf(matrix).reshape(reduced.shape)
+        approximation = rank_one_nmf(matrix, self._nmf_steps).reshape(reduced.shape)
         attention = self.expand(F.relu(self.mix(approximation)))
-        return instance_norm((positive + 1) * (_subtract_minimum(attention) + 1))
+        return instance_norm((positive + self.offset) * (self._subtract_minimum(attention) + self.offset))
+
+    def _subtract_minimum(self, values: Features) -> Features:
+        return values - values.amin(dim=self._minimum_dims, keepdim=True)
 
 
-def rank_one_nmf(matrix: Float[Tensor, "batch row column"]) -> Float[Tensor, "batch row column"]:
+def rank_one_nmf(matrix: Float[Tensor, "batch row column"], steps: int) -> Float[Tensor, "batch row column"]:
     """Approximate a matrix V by b cᵀ, with multiplicative updates from a flat start. Only the last passes gradients."""
     batch, rows, columns = matrix.shape
     basis = matrix.new_full((batch, rows, 1), rows**-0.5)
     coefficients = matrix.new_ones(batch, columns, 1)
     with torch.no_grad():
-        for _ in range(_NMF_STEPS):
-            coefficients = _update_factor(coefficients, matrix.mT, basis)  # c ← c ⊙ Vᵀb / (c ‖b‖² + ε)
+        for _ in range(steps):
+            coefficients = _update_factor(coefficients, matrix.transpose(-1, -2), basis)  # c ← c ⊙ Vᵀb / (c ‖b‖² + ε)
             basis = _update_factor(basis, matrix, coefficients)  # b ← b ⊙ Vc / (b ‖c‖² + ε)
-    return basis @ _update_factor(coefficients, matrix.mT, basis).mT
+    return basis @ _update_factor(coefficients, matrix.transpose(-1, -2), basis).transpose(-1, -2)
 
 
 def _update_factor(factor: Tensor, matrix: Tensor, other: Tensor) -> Tensor:
     return factor * (matrix @ other) / (factor * other.square().sum(dim=1, keepdim=True) + _NMF_EPSILON)
-
-
-def _subtract_minimum(values: Features) -> Features:
-    # The authors take the minimum over the batch, which makes a clip's result depend on its neighbours.
-    return values - values.amin(dim=(1, 2, 3, 4), keepdim=True)

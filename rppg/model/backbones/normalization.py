@@ -1,7 +1,6 @@
 """Instance normalisation without affine terms. With so few channels it costs as much as the convolutions."""
 
 import torch
-import torch.nn.functional as F
 
 from rppg.model.backbones.base import Features
 
@@ -11,7 +10,10 @@ _EPSILON = 1e-5
 def instance_norm(values: Features) -> Features:
     """Standardise each channel of each clip. Inference works in place, which keeps the layout and halves the memory."""
     if not torch.is_inference_mode_enabled() or values.dtype != torch.float32:
-        return F.instance_norm(values, eps=_EPSILON)
+        # PyTorch 2.14's own gives wrong gradients for a batch of one whose gradient has its channels last.
+        precise = values.to(torch.promote_types(values.dtype, torch.float32))
+        centred = precise - _channel_means(precise)
+        return (centred * (_channel_means(centred.square()) + _EPSILON).rsqrt()).to(values.dtype)
     values -= values.mean(dim=(2, 3, 4), keepdim=True)
     # Each step is summed first, since one long sum loses digits.
     squares = torch.linalg.vector_norm(values, dim=(3, 4), keepdim=True).square().sum(dim=2, keepdim=True)
@@ -26,3 +28,7 @@ def normalized_tanh(values: Features) -> Features:
 
         return torch.movedim(NormalizedTanh.apply(values.movedim(1, -1), _EPSILON), -1, 1)
     return instance_norm(values.tanh_())
+
+
+def _channel_means(values: Features) -> Features:
+    return values.mean(dim=(3, 4), keepdim=True).mean(dim=2, keepdim=True)

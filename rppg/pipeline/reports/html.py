@@ -1,5 +1,7 @@
 """The HTML report: the result, plots of the evidence for it, and the face as the methods saw it."""
 
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from matplotlib.figure import Figure
 from rppg.pipeline.measurement import Measurement
 from rppg.pipeline.reports.text import summary_rows
 from rppg.pipeline.reports.thumbnails import Thumbnails
+from rppg.signal.advice import describe
 from rppg.signal.estimate import Estimate
 from rppg.signal.methods import NOT_MEDICAL
 from rppg.signal.rate import RATES_BPM
@@ -27,9 +30,25 @@ def write_report(path: Path, name: str, result: Measurement, estimates: list[Est
     parts = [pages.element("h2", headline), *(pages.element("p", line) for line in lines)]
     if estimates:
         parts.append(pages.plot(_figure(result, estimates), "Windows last up to 10 s. Grey stretches were left out."))
-    faces = np.hstack([crop.face for crop in thumbnails.crops]).round().clip(0, 255).astype(np.uint8)
-    caption = f"The canonical frame from {thumbnails.crops[0].time_s:.1f} to {thumbnails.crops[-1].time_s:.1f} s."
+    left_out = list(_left_out_rows(result))
+    if left_out:
+        parts.append(pages.table([["Windows left out", "Why"], *left_out]))
+    faces = (
+        np.hstack([crop.face if crop.framed is None else crop.framed for crop in thumbnails.crops])
+        .round()
+        .clip(0, 255)
+        .astype(np.uint8)
+    )
+    caption = f"What the method saw from {thumbnails.crops[0].time_s:.1f} to {thumbnails.crops[-1].time_s:.1f} s."
     pages.write_page(path, name, [*parts, pages.image(encode_png(faces), caption), pages.element("p", NOT_MEDICAL)])
+
+
+def _left_out_rows(result: Measurement) -> Iterator[list[str]]:
+    """Yield a row for each run of windows that were left out for one reason."""
+    for reason, run in groupby(result.windows, lambda window: window.reason):
+        if reason:
+            times_s = [window.time_s for window in run]
+            yield [f"{len(times_s)}, centred from {times_s[0]:.0f} to {times_s[-1]:.0f} s", describe(reason)]
 
 
 def _figure(result: Measurement, estimates: list[Estimate]) -> Figure:

@@ -1,6 +1,7 @@
 """A measurement as a summary, as JSON and as CSV."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, fields
 
@@ -18,6 +19,9 @@ def summary_rows(result: Measurement) -> dict[str, str]:
     if result.snr_db is not None:
         windows = f"{len(rates_bpm)} of {len(result.windows)} windows reliable"
         rows["Signal"] = f"{result.snr_db:+.1f} dB by {result.method}; {windows}"
+    left_out = Counter(window.reason for window in result.windows if window.reason)
+    if result.reliable and left_out:
+        rows["Left out"] = ", ".join(f"{count} windows ({reason})" for reason, count in left_out.most_common())
     hrv = result.hrv
     if hrv:
         rows["Variability"] = f"RMSSD {hrv.rmssd_ms:.0f} ms, SDNN {hrv.sdnn_ms:.0f} ms, over {hrv.seconds:.0f} s"
@@ -27,6 +31,7 @@ def summary_rows(result: Measurement) -> dict[str, str]:
 def as_json(result: Measurement) -> str:
     """Return everything but the BVP signal as one JSON object."""
     values = {name: value for name, value in asdict(result).items() if name not in ("times_s", "wave")}
+    values["beats_s"] = result.beats_s.tolist()
     return json.dumps(_round_floats(values), allow_nan=False)
 
 
@@ -40,7 +45,12 @@ def bvp_csv(result: Measurement) -> str:
     return _csv(["time_s", "camera_wave"], zip(result.times_s.tolist(), result.wave.tolist(), strict=True))
 
 
-def _csv(names: Sequence[str], rows: Iterable[Sequence[float | bool | None]]) -> str:
+def beats_csv(result: Measurement) -> str:
+    """Return the times of the beats as a CSV table."""
+    return _csv(["camera_beat_s"], zip(result.beats_s.tolist()))
+
+
+def _csv(names: Sequence[str], rows: Iterable[Sequence[float | bool | str | None]]) -> str:
     lines = (["" if value is None else json.dumps(_round_floats(value)) for value in row] for row in rows)
     return "".join(",".join(cells) + "\n" for cells in (names, *lines))
 

@@ -13,12 +13,15 @@ class Thumbnails:
     def __init__(self) -> None:
         self.crops: list[Crop] = []
         self.anchors: dict[int, Floats] = {}  # by the time in frames
+        self._count = 0
         self._stride = 1
 
     def add(self, crop: Crop) -> None:
-        if len(self.anchors) % self._stride == 0:
+        if self._count % self._stride == 0:
             self.crops.append(crop)
         if len(self.crops) == _MAX_CROPS:
             self.crops = self.crops[::2]
             self._stride *= 2
-        self.anchors[round(crop.time_s * FPS)] = crop.anchors
+        self._count += 1
+        if crop.seen:
+            self.anchors[round(crop.time_s * FPS)] = crop.anchors.copy()

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.generated_pulses import frame_times_s, write_video
 from rppg.__main__ import main
-from rppg.commands import live
+from rppg.pipeline import stream
 from tests.rppg.conftest import patch
 
 FULL = ("--region", "full")
@@ -19,7 +19,7 @@ def test_the_printed_rate_follows_a_played_video(run, tmp_path, monkeypatch):
     video = write_video(tmp_path / "a.mkv", frames, times_s)
     waits_s = []
     monkeypatch.setattr(time, "sleep", waits_s.append)
-    monkeypatch.setattr(live, "_HISTORY_S", 12)
+    monkeypatch.setattr(stream, "_HISTORY_S", 12)
     status, out, _ = run(main, "live", video, *FULL, "--seconds", 35)
     states = {int(line[:4]): line[8:] for line in out.splitlines()}
     assert (status, list(states)) == (0, list(range(1, 36)))

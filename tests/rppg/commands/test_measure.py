@@ -20,7 +20,7 @@ FULL = ("--region", "full")
 def test_a_face_video_gives_every_output(run, face_video, tmp_path):
     video = tmp_path / "<b>&.mkv"
     video.write_bytes(face_video.read_bytes())
-    files = {"--csv": "a.csv", "--wave": "w.csv", "--report": "r.html", "--overlay": "o.mp4"}
+    files = {"--csv": "a.csv", "--wave": "w.csv", "--beats": "b.csv", "--report": "r.html", "--overlay": "o.mp4"}
     status, out, _ = run(
         main, "measure", video, "--json", *(f"{flag}={tmp_path / name}" for flag, name in files.items())
     )
@@ -32,8 +32,11 @@ def test_a_face_video_gives_every_output(run, face_video, tmp_path):
     assert abs(answer["windows"][0]["yaw_deg"]) < 15
 
     rows = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
-    assert [{name: json.loads(text) for name, text in row.items()} for row in rows] == answer["windows"]
+    assert [{name: json.loads(text or "null") for name, text in row.items()} for row in rows] == answer["windows"]
     assert np.loadtxt(tmp_path / "w.csv", delimiter=",", skiprows=1)[-1, 0] == pytest.approx(7.93, abs=0.04)
+    beats_s = np.loadtxt(tmp_path / "b.csv", skiprows=1)
+    assert beats_s.tolist() == answer["beats_s"]
+    assert np.median(np.diff(beats_s)) == pytest.approx(60 / BPM, abs=0.02)
     page = (tmp_path / "r.html").read_text()
     assert "&lt;b&gt;&amp;.mkv" in page
     assert "<b>" not in page
@@ -42,8 +45,9 @@ def test_a_face_video_gives_every_output(run, face_video, tmp_path):
         assert overlay.duration / av.time_base == pytest.approx(8, abs=0.1)
 
 
-def test_pos_imports_neither_torch_nor_scipy_and_says_once_what_it_is_not(face_video):
-    command = [sys.executable, "-X", "importtime", "-m", "rppg", "measure", face_video, "--method", "pos"]
+@pytest.mark.parametrize("method", ["pos", "canonicalphys"])
+def test_it_imports_neither_torch_nor_scipy_and_says_once_what_it_is_not(face_video, method):
+    command = [sys.executable, "-X", "importtime", "-m", "rppg", "measure", face_video, "--method", method]
     result = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
     imported = {line.split("|")[-1].strip().split(".")[0] for line in result.stderr.splitlines()}
     assert "cv2" in imported
@@ -61,7 +65,7 @@ def test_a_photograph_is_unreliable_with_status_0(run, tmp_path):
 
 def test_a_face_that_never_stays_is_unreliable(run, tmp_path):
     times_s = frame_times_s(9)
-    frames = patch(times_s) * (times_s % 3 < 2).astype(np.uint8)[:, None, None, None]
+    frames = patch(times_s) * (times_s % 4 < 2).astype(np.uint8)[:, None, None, None]
     video = write_video(tmp_path / "a.mkv", frames, times_s)
     status, out, _ = run(main, "measure", video, *FULL, "--report", tmp_path / "r.html")
     assert status == 0

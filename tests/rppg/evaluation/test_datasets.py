@@ -12,6 +12,7 @@ from rppg.__main__ import main
 from rppg.evaluation.loading import load_examples
 from rppg.evaluation.track_cache import CacheEntry
 from tests.rppg.conftest import RATES_BPM
+from vision import InputError
 from vision.data.pulses.discovery import find_videos
 
 
@@ -49,6 +50,21 @@ def test_the_cache_follows_content_and_repairs_itself(people, tmp_path, monkeypa
     (again,), _, _ = load_examples(find_videos(tmp_path / "moved.mkv"))
     assert writes == [1]
     assert np.array_equal(again.read(100, 3).frames, frames)
+
+
+def test_zeroed_rows_of_the_cache_are_not_believed(people):
+    videos = find_videos(people / "a.mkv")
+    (example,), _, _ = load_examples(videos)
+    frames = example.read(0, example.length).frames
+    rows = CacheEntry.of(*videos).rows
+    content = rows.read_bytes()
+    rows.write_bytes(bytes(len(content)))
+    assert np.array_equal(load_examples(videos)[0][0].read(0, example.length).frames, frames)
+
+    rows.write_bytes(content[:50_000] + bytes(100) + content[50_100:])  # In a row that only reading it will check
+    with pytest.raises(InputError, match="damaged"):
+        load_examples(videos)[0][0].read(0, 10)
+    assert np.array_equal(load_examples(videos)[0][0].read(0, example.length).frames, frames)
 
 
 def test_a_late_trace_is_scored_and_a_failing_set_costs_no_other_its_scores(run, people, tmp_path):

@@ -63,7 +63,7 @@ def test_activation_checkpointing_changes_no_gradient():
 def test_the_factorisation_finds_the_best_matrix_of_rank_one():
     matrix = torch.rand(2, 5, 7)
     u, s, vh = torch.linalg.svd(matrix)
-    assert_close(rank_one_nmf(matrix), s[:, :1, None] * u[:, :, :1] @ vh[:, :1], atol=1e-3, rtol=0)
+    assert_close(rank_one_nmf(matrix, 3), s[:, :1, None] * u[:, :, :1] @ vh[:, :1], atol=1e-3, rtol=0)
 
 
 def standardize(values):
@@ -73,7 +73,7 @@ def standardize(values):
 
 @torch.no_grad()
 def test_the_attention_equals_a_plain_reference():
-    fsam = FactorizedAttention(16, 8).double()
+    fsam = FactorizedAttention(16, 8, NetworkConfig()).double()
     embedding = torch.randn(1, 16, 5, 7, 7, dtype=torch.float64)
     reduce, mix, expand = (layer.weight.flatten(1).numpy() for layer in (fsam.reduce, fsam.mix, fsam.expand))
 
@@ -106,3 +106,10 @@ def test_the_attention_is_added_substituted_or_skipped(attention, direct, attend
     embedding = network.embedder(features)
     expected = network.head(direct * embedding + attended * network.fsam(embedding))
     assert_close(network.bvp(features), expected.flatten(1), atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_by_the_papers_formulas_the_minima_are_those_of_the_whole_batch():
+    embeddings = torch.randn(2, 16, 5, 7, 7) - torch.tensor([3, 0]).view(2, 1, 1, 1, 1)
+    fsam = FactorizedAttention(16, 8, NetworkConfig(formulas="paper"))
+    assert (fsam(embeddings)[1:] - fsam(embeddings[1:])).abs().max() > 0.01

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from rppg.model.backbones.factorizephys import FactorizePhys
 from rppg.model.config import NetworkConfig
-from rppg.model.method_choice import SHIPPED_WEIGHTS, read_header
+from rppg.model.method_choice import SHIPPED_FACTORIZEPHYS, read_header
 from rppg.model.weights import load_network, save_network
 from tests.rppg.conftest import released_layout
 from vision import InputError
@@ -41,7 +41,7 @@ def test_other_weights_are_refused(tmp_path, corrupt, cause):
 
 def test_the_header_records_the_settings_and_an_older_one_means_factorizephys(tmp_path):
     config = NetworkConfig("box", lambertian=False, attention="plain")
-    save_network(FactorizePhys(config), ["video"], tmp_path / "a.safetensors")
+    save_network(config, FactorizePhys(config).state_dict(), ["video"], tmp_path / "a.safetensors")
     assert read_header(tmp_path / "a.safetensors") == (config, {"video"})
-    assert b"backbone" not in SHIPPED_WEIGHTS.read_bytes()
-    assert isinstance(load_network(SHIPPED_WEIGHTS), FactorizePhys)
+    assert b"backbone" not in SHIPPED_FACTORIZEPHYS.read_bytes()
+    assert isinstance(load_network(SHIPPED_FACTORIZEPHYS), FactorizePhys)

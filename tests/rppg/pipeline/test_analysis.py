@@ -86,6 +86,25 @@ def test_rhythms_that_are_no_pulse_are_named(rng):
         assert cause in analyse_segments(artefact).reason
 
 
+def test_a_pulse_is_found_behind_a_stronger_light_that_the_background_shows(rng):
+    tint = 1 - 0.006 * beats(TIMES_S, 96)[:, None, None] * [0.43, 1, 0.69]
+    segment = skin_segment(rng, 0.002 * beats(TIMES_S, 67))
+    result = analyse_segments(replace(segment, patches=segment.patches * tint, backdrop=segment.backdrop * tint))
+    assert result.bpm == pytest.approx(67, abs=0.5)
+    assert result.warnings == ["Removed a rhythm of 96 a minute, which comes from flicker and is no pulse."]
+
+
+def test_each_window_that_is_left_out_has_its_own_reason(rng):
+    times_s = frame_times_s(100)
+    segment = skin_segment(rng, 0.003 * beats(times_s, 80) * (times_s < 75))
+    nods = (beats(times_s, 80, 0) * (np.abs(times_s - 50) < 6))[:, None, None] * [0, 3]
+    result = analyse_segments(replace(segment, anchors=segment.anchors + nods, seen=np.abs(times_s - 20) > 3))
+    reasons = {window.time_s: window.reason for window in result.windows}
+    assert [reasons[second] for second in (8, 20, 35, 50, 65, 90)] == [None, "hidden", None, "movement", None, "weak"]
+    assert all(window.reliable == (window.reason is None) for window in result.windows)
+    assert not ((np.abs(result.beats_s - 20) < 3) | (result.beats_s > 85)).any()
+
+
 def test_keyframes_are_blamed_only_if_they_show(rng):
     keyframes = np.arange(600) % 30 == 0
     sawtooth = skin_segment(rng, 0.004 * (np.arange(600) % 30) / 30, noise=0.0001)
@@ -139,6 +158,14 @@ def test_variability_matches_the_planted_intervals(rng):
     assert hrv.rmssd_ms == pytest.approx(2 * sdnn_ms * np.sin(np.pi * 0.85 / 4), rel=0.15)
     assert hrv.hf_ms2 == pytest.approx(sdnn_ms**2, rel=0.3)
     assert hrv.lf_ms2 < hrv.hf_ms2 / 20
+
+
+def test_a_timing_error_that_was_not_measured_is_not_zero(rng):
+    segment = breathing_heart(rng, 40, noise=0.0001)
+    assert analyse_segments(segment).hrv.timing_error_ms > 0
+    result = analyse_segments(replace(segment, patches=segment.patches[:, [0] * 14]))
+    assert result.hrv.timing_error_ms is None
+    assert "timing error is unknown" in result.warnings[0]
 
 
 def test_variability_is_withheld_when_short_noisy_or_slow(rng):

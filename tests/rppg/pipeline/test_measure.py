@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rppg
-from benchmarks.generated_pulses import frame_times_s, write_video
+from benchmarks.generated_pulses import BLOOD, SKIN_COLOUR, beats, frame_times_s, write_video
 from tests.rppg.conftest import BPM, patch, portraits
 from vision import InputError
 from vision.io.images import encode_png
@@ -54,6 +54,58 @@ def test_a_covered_lens_is_a_gap(face_models):
     assert result.gaps_s == [pytest.approx((6.4, 8.6), abs=0.2)]
     assert not ((result.times_s > 6.5) & (result.times_s < 8.5)).any()
     assert "Left out" in result.warnings[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trouble", ["inverted", "on its side", "cut at the nose", "often hidden", "glare"])
+def test_the_rate_is_found_in_an_awkward_video(face_models, trouble):
+    times_s = frame_times_s(12, 15)
+    frames = portraits(times_s, side=128)
+    awkward = {
+        "inverted": frames[:, ::-1, ::-1],
+        "on its side": np.rot90(frames, axes=(1, 2)),
+        "cut at the nose": frames[:, :74],
+        "often hidden": frames * (times_s % 4 < 3.2)[:, None, None, None],
+        "glare": (frames + 3 * beats(times_s, 110, 0)[:, None, None, None]).clip(0, 255),
+    }
+    assert rppg.measure(awkward[trouble], fps=15).bpm == pytest.approx(BPM, abs=1.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["canonicalphys", "pos"])
+@pytest.mark.parametrize("light", ["white", "glare", "green"])
+def test_a_photograph_under_a_flickering_light_gets_no_rate(face_models, method, light):
+    times_s = frame_times_s(12, 15)
+    frames = np.pad(portraits(times_s, bpm=0), ((0, 0), (40, 0), (40, 40), (0, 0)), constant_values=120)
+    rhythm = beats(times_s, 84, 0)[:, None, None, None]
+    changes = {"white": 0.02 * frames, "glare": 2, "green": 0.01 * frames * [0.4, 1, 0.7]}
+    assert rppg.measure((frames + rhythm * changes[light]).clip(0, 255), fps=15, method=method).bpm is None
+
+
+@pytest.mark.parametrize("unit", [1, 1 / 255, 1000])
+def test_a_colour_trace_in_any_unit_is_measured(rng, unit):
+    times_s = 100 + frame_times_s(20, 25)
+    colours = unit * SKIN_COLOUR * (1 - 0.003 * beats(times_s, BPM)[:, None] * BLOOD + 2e-4 * rng.normal(size=(500, 3)))
+    colours[200:220] = np.nan
+    for timing in ({"fps": 25}, {"times_s": times_s}):
+        result = rppg.measure(colours, **timing)
+        assert (result.method, result.bpm) == ("pos", pytest.approx(BPM, abs=0.5))
+        assert result.gaps_s == [pytest.approx((8, 8.8), abs=0.1)]
+
+
+@pytest.mark.parametrize(
+    ("colours", "options", "cause"),
+    [
+        (np.ones((300, 3)), {}, "either a positive fps"),
+        (np.ones((30, 3)), {"fps": 30}, "too short"),
+        (np.ones((300, 3)), {"times_s": 33 * np.arange(300)}, "in seconds"),
+        (np.ones((300, 3)), {"fps": 30, "method": "canonicalphys"}, "classical method"),
+        (np.linspace(-1, 1, 900).reshape(-1, 3), {"fps": 30}, "Do not centre"),
+    ],
+)
+def test_a_bad_colour_trace_is_refused(colours, options, cause):
+    with pytest.raises(InputError, match=cause):
+        rppg.measure(colours, **options)
 
 
 def test_five_seconds_are_enough():

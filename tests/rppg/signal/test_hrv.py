@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from rppg.signal.hrv import beat_times_s, hrv_statistics
+from rppg.signal.beats import beat_times_s
+from rppg.signal.hrv import hrv_statistics
 from tests.rppg.conftest import tone
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from rppg.signal.evidence import rate_evidence
 from rppg.signal.rate import (
     RATES_BPM,
     Spectra,
@@ -32,14 +33,14 @@ def test_the_fall_of_a_networks_noise_is_not_taken_for_a_tilt(rng):
 def test_a_tones_rate_is_read_between_the_bins(bpm):
     spectra = window_spectra(tone(bpm, 360))
     assert spectra.starts.tolist() == [0, 30, 60]
-    assert track_peak(spectra) == pytest.approx([bpm] * 3, abs=0.02)
+    assert spectra.peaks_near(track_peak(rate_evidence(tone(bpm, 360))), 2) == pytest.approx([bpm] * 3, abs=0.02)
 
 
 def test_the_ridge_ignores_a_taller_peak_in_one_window():
     power = np.full((5, len(RATES_BPM)), 1e-6)
     power[:, RATES_BPM == 70] = 0.4
     power[2, RATES_BPM == 150] = 0.6
-    assert track_peak(Spectra(30 * np.arange(5), 300, power)) == pytest.approx([70] * 5)
+    assert track_peak(np.log(power)) == pytest.approx([70] * 5)
 
 
 def test_the_snr_is_the_power_at_the_rate_and_its_double_over_the_rest():

@@ -19,15 +19,15 @@ from rppg.evaluation.replay import replay
 from rppg.faces.clip import Example
 from rppg.generated.subjects import sample_clip
 from rppg.model.chunks import NetworkThread
-from rppg.model.method_choice import choose_method
-from rppg.training import NetworkConfig, RppgModule, pulse_data
+from rppg.model.method_choice import SHIPPED_WEIGHTS, choose_method
+from rppg.signal.filters import band_pass
+from rppg.training import NetworkConfig, RppgModule, pool, pulse_data
 from rppg.training.data import cut_chunks
 from rppg.training.samples import make_sample
 from tests.conftest import ROOT
 from tests.rppg.conftest import RATES_BPM
 from vision.fit import main
-from vision.training.cli import TaskCLI
-from vision.training.tasks import TASKS, preset_file, preset_names
+from vision.training.tasks import preset_names
 
 SMOKE = ("rppg", "--preset", "smoke")
 NO_VALIDATION = ("--trainer.limit_val_batches", 0)
@@ -46,24 +46,74 @@ def test_a_run_prints_its_error_beside_pos_and_resumes_exactly(run, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", preset_names("rppg"))
-def test_every_preset_builds_the_same_52168_parameters(name):
-    cli = TaskCLI("rppg", TASKS["rppg"], [preset_file("rppg", "default"), preset_file("rppg", name)], [])
-    cli.build()
-    assert sum(parameter.numel() for parameter in cli.model.parameters()) == 52_168
+def test_every_preset_trains(run, name, tmp_path):
+    assert run(main, "rppg", "--preset", name, *SMOKE[1:], "--data.num_workers=0", "--out", tmp_path).status == 0
 
 
 @pytest.mark.parametrize(
-    "config", [NetworkConfig(), NetworkConfig("box", False), NetworkConfig("similarity", attention="plain")]
+    "config",
+    [
+        NetworkConfig(),
+        NetworkConfig("box", False),
+        NetworkConfig("similarity", attention="plain"),
+        NetworkConfig("mesh", backbone="beamformer"),
+        NetworkConfig(formulas="paper"),
+    ],
 )
 def test_exported_weights_are_run_as_they_were_trained(tmp_path, config):
     module = RppgModule(config, weights="shipped").eval()
-    clip = sample_clip(72, 40, 0, 150, 112).tracked()
+    clip = sample_clip(72, 40, 0, 150, 112).tracked(fixed_box=config.formulas == "paper")
     module.export(tmp_path / "a.safetensors")
-    network = NetworkThread(tmp_path / "a.safetensors", "cpu")
-    served = replay([clip], [(network, config.warp)])[1].network_bvp[:-1]
+    network = NetworkThread(choose_method(None, tmp_path / "a.safetensors"), "cpu")
+    served = replay([clip], [network])[1].network_bvp[:-1]
     with torch.no_grad():
         trained = module(default_collate([make_sample(clip, None, validating=False)])).wave[0]
+    if config.formulas == "paper":  # It predicts the differences.
+        trained = band_pass((trained.cumsum(0) - trained).double().numpy())
     assert np.corrcoef(served, trained)[0, 1] > 0.995
+
+
+def test_the_papers_recipe_counts_epochs_and_keeps_the_best(run, people, tmp_path, monkeypatch):
+    losses, weights = iter([0.9, 0.2, 0.5]), []
+    log = RppgModule.log
+
+    def log_scripted(module, name, value, **options):
+        if name == "val/pearson":
+            value = next(losses)
+            weights.append(module.network.backbone.fsam.offset.item())
+        log(module, name, value, **options)
+
+    monkeypatch.setattr(RppgModule, "log", log_scripted)
+    flags = "--data.frames=56", "--data.batch_size=2", "--data.num_workers=0", "--data.validation_samples=1"
+    status, out, err = run(
+        main, "rppg", "--preset=paper", "--model.epochs=3", *flags, "--data.path", people, "--out", tmp_path
+    )
+    assert status == 0, err
+    assert "Trained for 6 steps" in out  # Three chunks are two batches.
+    assert "Kept the weights of step 4" in out
+    assert load_file(tmp_path / "weights.safetensors")["fsam.offset"].item() == weights[1] != weights[2]
+
+    scored = run(rppg_main, "evaluate", people, "--weights", tmp_path, "--paper-protocol", 88, "--json")
+    (result,) = json.loads(scored.out)["datasets"]
+    for scores in result["methods"].values():
+        assert (scores["windows"], scores["answered_share"]) == (1, None)
+        assert sum(by_yaw["windows"] for by_yaw in scores["by_yaw"].values()) == 2
+    assert result["methods"]["pos"]["mae_bpm"] == 0
+    assert len(rppg.measure(people / "a.mkv", weights=tmp_path).wave) == 180
+
+
+def test_a_pool_is_rendered_once_and_has_clips_without_a_pulse(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRIFOCAL_CACHE", str(tmp_path))
+    samples = pulse_data(pool=2, frames=32, hardships=1, network=NetworkConfig("mesh", backbone="beamformer")).train
+    first = [samples.draw(item, np.random.default_rng(0)) for item in range(2)]
+    assert [bool(sample.pulse.any()) for sample in first] == [False, True]
+    monkeypatch.delattr(pool, "random_clip")
+    assert_close(samples.draw(1, np.random.default_rng(0)), first[1])
+
+
+def test_a_file_for_factorizephys_replaces_the_default_backbone(run, tmp_path, random_weights):
+    assert run(main, *SMOKE, *NO_VALIDATION, "--model.weights", random_weights, "--out", tmp_path / "run").status == 0
+    assert choose_method(None, tmp_path / "run").header.config == NetworkConfig()
 
 
 @pytest.mark.slow
@@ -90,11 +140,11 @@ def test_evaluation_leaves_out_whom_the_weights_were_trained_on(run, people, tmp
 @pytest.mark.slow
 def test_a_plain_folder_of_videos_is_learnt_from_pos(run, people, tmp_path):
     shutil.copytree(people, tmp_path / "videos", ignore=shutil.ignore_patterns("*.csv"))
-    flags = (*SMOKE, "--data.path", tmp_path / "videos", "--model.weights", "shipped", "--model.optimizer.lr", 1e-4)
+    flags = ("rppg", "--preset=finetune", *SMOKE[1:], "--data.path", tmp_path / "videos")
     status, out, _ = run(main, *flags, "--out", tmp_path / "run")
     assert (status, "Network against POS" in out) == (0, True)
-    before = RppgModule(weights="shipped").network.backbone.state_dict()["head.2.weight"]
-    assert not torch.equal(load_file(tmp_path / "run/weights.safetensors")["head.2.weight"], before)
+    before = load_file(SHIPPED_WEIGHTS)["embed.weight"]
+    assert not torch.equal(load_file(tmp_path / "run/weights.safetensors")["embed.weight"], before)
     assert "pos_weight above 0" in run(main, *flags, "--model.pos_weight", 0, "--out", tmp_path / "other").err
 
 
@@ -111,6 +161,8 @@ def test_no_chunk_reaches_into_a_hole_in_its_label(random_starts):
     ("flags", "cause"),
     [
         (["--data.frames", 3], "frames at least"),
+        (["--model.network.formulas", "paper"], "not the beamformer"),
+        (["--preset=box", "--data.pool", 5], "only for the beamformer"),
         (["--model.roi_weight", -1], "must not be negative"),
         (["--data.path", ".", "--data.train_subjects", "[0,1]"], "overlap"),
         (["--model.weights", "fsm/weights/guided.safetensors"], "not rppg weights"),

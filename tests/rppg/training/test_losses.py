@@ -9,10 +9,17 @@ from torch.testing import assert_close
 from rppg.faces.canonical.template import ROIS
 from rppg.model import canonicalphys
 from rppg.model.backbones.factorizephys import FactorizePhys
-from rppg.model.canonicalphys import Prediction
+from rppg.model.records import Prediction
 from rppg.signal.rate import RATES_BPM
 from rppg.training import RppgModule
-from rppg.training.losses import pearson, pos_distillation_loss, pos_teacher, roi_consistency_loss
+from rppg.training.losses import (
+    confidence_loss,
+    peak_loss,
+    pearson,
+    pos_distillation_loss,
+    pos_teacher,
+    roi_consistency_loss,
+)
 from rppg.training.samples import Sample
 from tests.rppg.conftest import tone
 
@@ -96,6 +103,17 @@ def test_the_total_is_the_pearson_loss_plus_the_weighted_priors(monkeypatch):
     roi_loss = roi_consistency_loss(prediction.features, prediction.facing, FactorizePhys.roi_cells)
     priors = 0.3 * roi_loss + 0.5 * pos_distillation_loss(prediction.wave, prediction.faces, prediction.facing)
     # The prediction is minus the label, so 1 − r = 2. Without a label that term is left out.
-    for label, pearson_loss in ((BEAT[None, :150], 2), (torch.zeros(1, 150), 0)):
-        loss = module.training_step(Sample(None, None, None, None, label, None), 0)
+    for label, pearson_loss in ((BEAT[None], 2), (torch.zeros(1, 151), 0)):
+        loss = module.training_step(Sample(None, None, label, None), 0)
         assert loss.item() == pytest.approx(pearson_loss + priors.item(), abs=1e-5)
+
+
+def test_the_peak_loss_wants_the_highest_peak_at_the_pulses_rate():
+    pulse, other = (torch.from_numpy(tone(bpm))[None] for bpm in (72, 120))
+    assert peak_loss(pulse + 0.5 * other, pulse) < 0.1 < 2 < peak_loss(0.5 * pulse + other, pulse)
+
+
+def test_the_confidence_loss_is_least_where_the_size_is_the_correlation():
+    pulse, other = (2**0.5 * torch.from_numpy(tone(bpm))[None] for bpm in (72, 120))
+    sizes = torch.linspace(0.1, 0.9, 9, dtype=torch.float64)[:, None]
+    assert sizes[confidence_loss(sizes * (0.6 * pulse + 0.8 * other), pulse).argmin()].item() == pytest.approx(0.6)

@@ -16,7 +16,7 @@ from vision.io.text import read_start
 
 _BVP_WORDS = ("ppg", "bvp", "pleth", "wave", "signal", "puls")  # By preference: an oximeter's `pulse` may be its rate.
 _NOT_BVP = re.compile(r"rate|bpm|\bhrv? \w|\w hrv?\b|\bpr\b|spo2|quality|strength")  # HeartPy calls its BVP `hr`.
-_RESULT_COLUMNS = ("snr_db", "camera_wave")
+_RESULT_COLUMNS = ("snr_db", "camera_wave", "camera_beat_s")
 _TIME = re.compile(r"time|(?<!up)date(?!d)|clock|elapsed|zeit|^(t|ts|m?s|m?secs?|(milli)?seconds|millis|minutes)\b")
 _DATE = re.compile(r"\d{1,4}([-./ ])\w{1,9}\1\d{1,4}")
 _MOST_ROWS = 0.9

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from rppg.faces.canonical.crops import face_crops
+from rppg.faces.canonical.crops import FaceCropper
 from rppg.faces.canonical.homography import ANCHORS, FrameWarper, canonical_frames
 from rppg.faces.tracker import TrackedFrame
 from vision.io.frame_source import TimedFrame
@@ -13,7 +13,7 @@ from vision.io.frame_source import TimedFrame
 def test_inference_crops_equal_the_differentiable_ones():
     pixels = np.random.default_rng(0).integers(256, size=(200, 240, 3), dtype=np.uint8)
     anchors = np.array([[90.2, 80], [150, 86.4], [134, 128], [100.7, 126]])
-    (fast,) = face_crops([TrackedFrame(TimedFrame(pixels, 0), anchors, 0, None)])
+    fast = FaceCropper()(TrackedFrame(TimedFrame(pixels, 0), anchors, 0, None, None))
     assert np.abs(warp_with_torch(pixels, anchors) - fast.face).mean() < 0.3
 
 

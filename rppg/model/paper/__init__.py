@@ -1,0 +1,1 @@
+"""CanonicalPhys as its authors wrote it. Start with `network`."""
