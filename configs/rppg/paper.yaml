@@ -9,5 +9,5 @@ model:
   dropout: 0.1
   activation_checkpointing: true
   optimizer: {lr: 0.001, one_cycle: true, betas: [0.9, 0.999], weight_decay: 0.0, guard_after_steps: 0, clip_norm: 5.0}
-data: {frames: 128, random_starts: false, batch_size: 4, num_workers: 4, validation_samples: 1000000}
+data: {split: toolbox, frames: 128, random_starts: false, batch_size: 4, num_workers: 4, validation_samples: 1000000}
 trainer: {precision: 32, max_steps: 10000000} # The epochs end the run, and decide when it is validated.

@@ -12,32 +12,46 @@ from rppg.signal.advice import MIN_FPS, explain
 from rppg.signal.beats import beat_times_s
 from rppg.signal.estimate import Estimate, estimate_rate
 from rppg.signal.hrv import Hrv, measure_hrv
-from rppg.signal.quality import Quality, assess_quality, window_weights_s
+from rppg.signal.quality import assess_quality, window_weights_s
 from rppg.signal.rate import Mask, sliding_windows, true_runs
 from rppg.signal.segment import Segment
 from vision.core.errors import name_some
 from vision.geometry.quads import Floats
 
 _HRV_MIN_SECONDS = 30
-_HRV_MIN_FPS = 20
+_HRV_MIN_FPS = 19.9
 _HRV_MIN_SNR_DB = 3
+_MAX_SLOW_SHARE = 0.4  # of a window
+_ROUNDING_S = 2e-3  # of timestamps
 
 
 class VideoInfo(NamedTuple):
     """What is known of the video beyond its segments."""
 
     span_s: tuple[float, float]
-    fps: float  # counting only frames that differ from the one before
+    new_frames_s: Floats  # The times of the frames that differ from the one before. Screen recordings repeat many.
     bits_per_pixel: float | None = None
     warnings: Sequence[str] = ()
+
+    @property
+    def fps(self) -> float:
+        """The new frames in a second, outside of gaps."""
+        steps_s = np.diff(self.new_frames_s)
+        return float(np.sum(steps_s <= MIN_GAP_S) / max(steps_s[steps_s <= MIN_GAP_S].sum(), _ROUNDING_S))
+
+    def is_slow(self, times_s: Floats) -> Mask:
+        """Tell at which times the new frames are so far apart that a fast pulse would pass for a slow one."""
+        steps_s = np.diff(self.new_frames_s, prepend=self.span_s[0], append=self.span_s[1])
+        return steps_s[np.searchsorted(self.new_frames_s, times_s)] > 1 / MIN_FPS + _ROUNDING_S
 
 
 def analyse(segments: Sequence[Segment], method: str, video: VideoInfo) -> tuple[Measurement, list[Estimate]]:
     """Return the measurement of a whole video, and the estimate of each segment, which reports plot."""
     estimates = [estimate_rate(segment, method) for segment in segments]
+    for estimate in estimates:
+        slow_frames = video.is_slow(estimate.segment.times_s) & estimate.segment.seen
+        estimate.failed["slow"] = sliding_windows(slow_frames.astype(float)).mean(axis=1) > _MAX_SLOW_SHARE
     quality = assess_quality(estimates)
-    if quality.cause is None and video.fps < MIN_FPS:
-        quality = Quality(["slow"] * len(quality.reasons), "slow")
     reliable, cause = quality.reliable, quality.cause
     bpm = snr_db = None
     if estimates:

@@ -1,12 +1,15 @@
 """The whole chain for one source of frames: tracking, canonical crops, segments, and their analysis."""
 
+from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 
+import numpy as np
 from tqdm import tqdm
 
 from rppg.faces.canonical.crops import Crop, FaceCropper, region_crop
-from rppg.faces.canonical.resampling import MIN_GAP_S, Resampler
+from rppg.faces.canonical.resampling import Resampler
 from rppg.faces.canonical.template import SKIN, WHOLE
 from rppg.faces.models import load_face_models
 from rppg.faces.tracker import ModelFinder, Tracker
@@ -33,7 +36,8 @@ class Session(ExitStack):
         self._settings = settings
         self._name = name
         self.time_s = self._last_step_s = 0.0
-        self._frame_rate = _FrameRate()
+        self._last_sample = b""
+        self._new_frames_s = array("d")
         self._tracker = self._network = None
         method = settings.chosen
         if method.weights:
@@ -67,6 +71,11 @@ class Session(ExitStack):
         self._count(frame)
         self._resample(map(self._cropper, self._tracker.push(frame)) if self._tracker else [self._crop_region(frame)])
 
+    def forget_before(self, time_s: float) -> None:
+        """Drop what is older than that time, so that a stream needs no growing memory."""
+        self.recording.forget_before(time_s)
+        del self._new_frames_s[: bisect_left(self._new_frames_s, time_s)]
+
     def wait_for_network(self) -> None:
         """Wait until the weights are loaded, and raise the error if they could not be."""
         if self._network:
@@ -76,7 +85,7 @@ class Session(ExitStack):
         """Analyse what has been recorded, and report the gaps since that time."""
         warnings = [*(source.warnings if source else ()), *self.warnings]
         bits_per_pixel = source.bits_per_pixel if source else None
-        video = VideoInfo((since_s, self.time_s), self._frame_rate.fps, bits_per_pixel, warnings)
+        video = VideoInfo((since_s, self.time_s), np.array(self._new_frames_s), bits_per_pixel, warnings)
         return analyse(self.recording.segments(), self._settings.chosen.name, video)
 
     @property
@@ -84,7 +93,11 @@ class Session(ExitStack):
         return self._tracker.warnings[:5] if self._tracker else []
 
     def _count(self, frame: TimedFrame) -> TimedFrame:
-        self._frame_rate.count(frame)
+        stride = max(1, len(frame.pixels) // 48)
+        sample = frame.pixels[::stride, ::stride].tobytes()
+        if sample != self._last_sample:
+            self._new_frames_s.append(frame.time_s)
+        self._last_sample = sample
         self._last_step_s = frame.time_s - self.time_s
         self.time_s = frame.time_s
         return frame
@@ -121,29 +134,6 @@ class Session(ExitStack):
             f"No face was found in {name}. It must be lit, and at least a fifteenth of the frame's long side across. "
             "For a smaller face or a patch of skin, give --region."
         )
-
-
-class _FrameRate:
-    """Counts the frames that differ from the one before, outside of gaps. Screen recordings repeat frames."""
-
-    def __init__(self) -> None:
-        self._last_sample = b""
-        self._last_change_s = 0.0
-        self._frames = self._milliseconds = 0
-
-    @property
-    def fps(self) -> float:
-        return 1000 * self._frames / (self._milliseconds or 1)
-
-    def count(self, frame: TimedFrame) -> None:
-        stride = max(1, len(frame.pixels) // 48)
-        sample = frame.pixels[::stride, ::stride].tobytes()
-        if sample != self._last_sample:
-            if 0 < frame.time_s - self._last_change_s <= MIN_GAP_S:
-                self._frames += 1
-                self._milliseconds += round(1000 * (frame.time_s - self._last_change_s))
-            self._last_sample = sample
-            self._last_change_s = frame.time_s
 
 
 def _with_progress(frames: Iterable[TimedFrame], duration_s: float | None) -> Iterator[TimedFrame]:

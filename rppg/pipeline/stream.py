@@ -102,7 +102,7 @@ class Stream:
         warnings = session.warnings[self._warned :]
         self._warned += len(warnings)
         since_s = max(0, now_s - _HISTORY_S)
-        session.recording.forget_before(since_s)
+        session.forget_before(since_s)
         parts = session.recording.parts
         if not parts or now_s - parts[-1].end_s > _FACE_LOST_S:
             return Update(now_s, "no face", reason="The chosen face is not in view.", warnings=warnings)

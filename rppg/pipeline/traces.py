@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rppg.faces.canonical.crops import NO_BACKDROP, UNIT_SQUARE, Crop
-from rppg.faces.canonical.resampling import MIN_GAP_S, resample
+from rppg.faces.canonical.resampling import resample
 from rppg.faces.canonical.template import SIDE, WHOLE
 from rppg.pipeline.analysis import VideoInfo, analyse
 from rppg.pipeline.measurement import Measurement
@@ -31,8 +31,8 @@ def measure_trace(colours: Floats, fps: float | None, times_s: Floats | None, me
     recording = Recording(WHOLE, None)
     for crop in resample(crops):
         recording.add(crop)
-    rows_per_s = 1 / float(np.diff(times_s).clip(max=MIN_GAP_S).mean())
-    return analyse(recording.segments(), method, VideoInfo((0, float(times_s[-1])), rows_per_s))[0]
+    is_new = np.diff(colours[has_skin], axis=0, prepend=0).any(axis=1)
+    return analyse(recording.segments(), method, VideoInfo((0, float(times_s[-1])), times_s[has_skin][is_new]))[0]
 
 
 def _row_times_s(count: int, fps: float | None, times_s: Floats | None) -> Floats:

@@ -48,7 +48,7 @@ class Segment:
     def lit_backdrop(self) -> list[NDArray[np.float32]]:
         """Return the traces of the background's cells that show the light's colour, or none if there are too few."""
         lit = [cell for cell in self.backdrop.swapaxes(0, 1) if cell.mean(axis=0).min() > _DARK_LEVEL]
-        return lit if len(lit) >= 3 else []
+        return lit if len(lit) >= 2 else []
 
     def side_colours(self) -> list[Floats]:
         """Return the RGB traces of the left and of the right half of the face."""

@@ -97,6 +97,8 @@ def pulse_data(
         if not chunks:
             raise InputError(f"{path} has nothing to train on: no face is followed for {frames / FPS:.1f} s on end.")
         train = RecordedSamples(chunks, frames)
+        if pool:
+            logger.warning("pool is for generated faces, and has no effect with a path.")
         unlabelled = sorted({example.name for example in examples if example.pulse is None})
         if unlabelled and labels:
             logger.info("Learning from POS for videos without a pulse trace: %s.", name_some(unlabelled, 3))

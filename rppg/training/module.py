@@ -4,6 +4,7 @@ import copy
 import logging
 import math
 from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +91,7 @@ class RppgModule(LightningModule):
         backbone, self._trained_on = _initial_backbone(network, weights, dropout)
         backbone.activation_checkpointing = activation_checkpointing
         self.network_config = backbone.config
+        self.adopted_settings = {"network": asdict(backbone.config)}
         as_in_paper = backbone.config.formulas == "paper"
         self.network = PaperNetwork(backbone) if as_in_paper else CanonicalPhys(backbone, warp_samples)
         if roi_weight and not has_roi_loss(backbone):
@@ -158,7 +160,9 @@ class RppgModule(LightningModule):
         return {"picture": validation_image(faces.movedim(1, -1).cpu().numpy(), bvp, pos, contact)}
 
     def on_validation_epoch_end(self) -> None:
-        if self._epochs and not self.trainer.sanity_checking:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        # Generated faces must not choose among weights that learn from real ones.
+        if self._epochs and not self.trainer.sanity_checking and type(data.train) is type(data.validation):
             scores = {name: float(score) for name, score in self.trainer.callback_metrics.items() if "val/" in name}
             if scores.get("val/pearson", math.nan) < self._best.get("scores", {}).get("val/pearson", math.inf):
                 weights = copy.deepcopy(self.network.backbone.state_dict())
@@ -189,7 +193,7 @@ class RppgModule(LightningModule):
                 [label, f"{scores[f'val/mae{suffix}']:.2f}", f"{scores[f'val/snr{suffix}']:.2f}"]
                 for label, suffix in _METRIC_SUFFIXES.items()
             ]
-            return Outcome([["On validation clips", "MAE (bpm)", "SNR (dB)"], *rows], remarks=remarks)
+            return Outcome([["On validation clips", "MAE (bpm)", "SNR (dB)"], *rows], remarks=remarks, metrics=scores)
         if not scores:
             return Outcome(())
         distance = f"{scores['val/distance_from_pos']:.2f}"
@@ -205,8 +209,11 @@ def _initial_backbone(config: NetworkConfig, weights: str | None, dropout: float
     if header.config.backbone != config.backbone:
         if config.backbone != "beamformer":
             raise InputError(f"{file} is for the backbone {header.config.backbone}. Set --model.weights to null.")
-        logger.info("%s is for %s, which is trained with that file's settings.", file, header.config.backbone)
-        config = header.config
+        config = header.config if config.warp == "mesh" else replace(config, backbone=header.config.backbone)
+        logger.info("%s is for another backbone than the beamformer, so this trains %s.", file, config)
+    if (config.warp, config.formulas) != (header.config.warp, header.config.formulas):
+        learnt = f"the {header.config.warp} warp and the {header.config.formulas} formulas"
+        logger.warning("%s learnt under %s, and may be a poor start for these settings.", file, learnt)
     backbone = build_backbone(config, dropout)
     stored = load_network(file).state_dict()  # The two sets of formulas differ in whether FSAM's offset is stored.
     backbone.load_state_dict({name: stored.get(name, tensor) for name, tensor in backbone.state_dict().items()})

@@ -105,6 +105,11 @@ def read_config(path: Path) -> dict[str, Any]:
     return settings
 
 
+def is_run_config(path: Path) -> bool:
+    """Tell whether a YAML file is one that a run wrote."""
+    return re.search(r"^versions:", read_text(path, SETTINGS_BYTES), re.MULTILINE) is not None
+
+
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Turn nested settings into one dictionary with dotted names, such as `trainer.max_steps`."""
     flat: dict[str, Any] = {}

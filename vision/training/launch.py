@@ -24,7 +24,7 @@ from vision.core.process import configure_loggers, delay_worker_exit, exit_with_
 from vision.io.atomic import remove, remove_partial_files, write_text
 from vision.training.callbacks import Exportable, ValidationRecord
 from vision.training.checkpoints import Start, latest_start
-from vision.training.cli import CONFIG_VERSION, TaskCLI, flatten, read_config
+from vision.training.cli import CONFIG_VERSION, TaskCLI, flatten, is_run_config, read_config
 from vision.training.cluster import is_rank_zero, launcher_layout
 from vision.training.datamodule import global_batch_size
 from vision.training.optimization import GuardedSchedule
@@ -78,6 +78,7 @@ def _fit(launch: Launch) -> None:
     if start.checkpoint:
         cli.config.model.weights = None  # The checkpoint has newer ones, and the file may be gone.
     cli.build()
+    settings["model"] |= getattr(cli.model, "adopted_settings", {})  # What its weights chose must hold on resuming.
     cli.datamodule._worker_init_fn = delay_worker_exit
     run = named_run or create_run(launch.task)
     record = ValidationRecord(run)
@@ -120,7 +121,11 @@ def _parse_settings(launch: Launch, run: RunFolder | None) -> TaskCLI:
     presets = [preset_file(launch.task, name) for name in launch.presets]
     if has_data and not saved and (task.presets_need_base or not presets):
         presets.insert(0, preset_file(launch.task, task.real_data_preset))
-    files = [preset_file(launch.task, "default"), *saved, *presets, *launch.configs]
+    files = [preset_file(launch.task, "default")]
+    for file in (*saved, *presets, *launch.configs):
+        if task.first_default_preset and is_run_config(file):  # It may be older than a setting whose default is new.
+            files.append(preset_file(launch.task, task.first_default_preset))
+        files.append(file)
     layout = launcher_layout()
     flags = list(launch.overrides)
     if layout:

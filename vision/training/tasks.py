@@ -17,6 +17,7 @@ class Task:
     links: tuple[tuple[str, str], ...] = ()  # An attribute of the module, and the argument of `data` that receives it
     presets_need_base: bool = False  # With a `--data.path`, `real_data_preset` is applied before chosen presets too.
     min_steps: int = 1
+    first_default_preset: str | None = None  # What `default` once was, which fills the gaps of a stored run's config
 
 
 TASKS = {
@@ -32,6 +33,7 @@ TASKS = {
         module="rppg.training:RppgModule",
         data="rppg.training:pulse_data",
         real_data_preset="finetune",
+        first_default_preset="reconstructed",
         links=(("model.network_config", "data.network"),),
     ),
     "distill": Task(

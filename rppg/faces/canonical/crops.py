@@ -20,8 +20,10 @@ from vision.io.frame_source import TimedFrame, to_255_scale
 
 Framer = Callable[[TrackedFrame], NDArray[np.float32] | None]
 UNIT_SQUARE = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
-FACE_MARGIN = 0.7
+FACE_MARGIN = 0.45
+_HEAD_ASPECT = 1.7  # How far a head reaches above its anchors' centre, over how far to the side
 _MAX_ANCHORS_OUTSIDE = 2  # Half a face still has a pulse.
+_FACE_ASPECT = 0.875  # The mean face's width over its height
 _BLACK_LEVEL = 4  # A region that is darker than this counts as covered.
 _GRID = 6  # The backdrop's cells along each side
 BACKDROP_CELLS = _GRID**2
@@ -81,7 +83,8 @@ class FaceCropper:
         if self._framing == "similarity":
             return self._other_warper(pixels, similarity_points(tracked.anchors))
         if self._framing == "fixed box":
-            self._fixed_box = self._fixed_box or FixedBox.around(tracked.landmarks, pixels.shape)
+            corners = tracked.box[:2] + tracked.box[2] * (UNIT_SQUARE - 0.5) * [_FACE_ASPECT, 1]
+            self._fixed_box = self._fixed_box or FixedBox.around(corners, pixels.shape)
             return self._fixed_box.crop(pixels).astype(np.float32)
         second = int(tracked.frame.time_s)
         if self._held_box is None or self._held_box[0] != second:
@@ -104,16 +107,17 @@ def region_crop(frame: TimedFrame, region: Sequence[int] | str, name: str) -> Cr
 
 
 def backdrop_colours(frame: TimedFrame, points: Floats, margin: float) -> NDArray[np.float32]:
-    """Return the colours of a grid over the frame, with NaN below some points and within a margin of their size."""
+    """Return the colours of a grid over the frame, with NaN on a head around four points, and below it."""
     size_xy = np.array(frame.pixels.shape[1::-1])
     sparse = cv2.resize(frame.pixels, (16 * _GRID, 16 * _GRID), interpolation=cv2.INTER_NEAREST)
     cells = cv2.resize(to_255_scale(sparse, frame.pixels), (_GRID, _GRID), interpolation=cv2.INTER_AREA)
     colours = np.asarray(cells, np.float32).reshape(-1, 3)
     box = box_around(points)
-    reach_x, reach_y = (0.5 + margin) * box[2] + size_xy / (2 * _GRID)
-    x, y = (_CELL_CENTRES * size_xy - box[:2]).T
-    down_x, down_y = (points[2:] - points[:2]).sum(axis=0)
-    if abs(down_x) > abs(down_y):  # The face lies on its side.
-        x, y, reach_x, reach_y, down_y = y, x, reach_y, reach_x, down_x
-    colours[(np.abs(x) < reach_x) & (np.sign(down_y) * y > -reach_y)] = np.nan  # All below goes, as the neck is skin.
+    offsets = _CELL_CENTRES * size_xy - box[:2]
+    down = (points[2:] - points[:2]).sum(axis=0)
+    down /= np.linalg.norm(down)
+    half_cell = size_xy.max() / (2 * _GRID)
+    across = offsets @ [down[1], -down[0]] / ((0.5 + margin) * box[2] + half_cell)
+    above = (-offsets @ down).clip(0) / (_HEAD_ASPECT * (0.5 + margin) * box[2] + half_cell)
+    colours[np.hypot(across, above) < 1] = np.nan  # All below the head goes too, as the neck is skin.
     return colours

@@ -13,7 +13,8 @@ TIMES_S = frame_times_s(20)
 
 
 def analyse_segments(*segments, method="pos", fps=30):
-    measurement, _ = analyse(segments, method, VideoInfo((0, segments[-1].times_s[-1]), fps))
+    end_s = segments[-1].times_s[-1]
+    measurement, _ = analyse(segments, method, VideoInfo((0, end_s), frame_times_s(end_s, fps)))
     return measurement
 
 

@@ -108,6 +108,19 @@ def test_a_bad_colour_trace_is_refused(colours, options, cause):
         rppg.measure(colours, **options)
 
 
+@pytest.mark.parametrize("trouble", ["slows down", "missing rows", "repeated rows"])
+def test_a_fast_pulse_in_few_frames_does_not_pass_for_a_slow_one(rng, trouble):
+    times_s = frame_times_s(40)
+    colours = SKIN_COLOUR * (1 - 0.003 * beats(times_s, 130, 0)[:, None] * BLOOD + 1e-4 * rng.normal(size=(1200, 3)))
+    if trouble == "repeated rows":
+        colours = colours[::10].repeat(10, axis=0)
+    else:
+        colours[(np.arange(1200) % 10 > 0) & (times_s > 12 * (trouble == "slows down"))] = np.nan
+    result = rppg.measure(colours, fps=30)
+    assert result.bpm in (None, pytest.approx(130, abs=1))
+    assert result.windows[-1].reason == "slow"
+
+
 def test_five_seconds_are_enough():
     assert rppg.measure(patch(frame_times_s(5, 15)), fps=15, region="full").bpm == pytest.approx(BPM, abs=1.5)
 

@@ -114,6 +114,7 @@ def test_a_pool_is_rendered_once_and_has_clips_without_a_pulse(tmp_path, monkeyp
 def test_a_file_for_factorizephys_replaces_the_default_backbone(run, tmp_path, random_weights):
     assert run(main, *SMOKE, *NO_VALIDATION, "--model.weights", random_weights, "--out", tmp_path / "run").status == 0
     assert choose_method(None, tmp_path / "run").header.config == NetworkConfig()
+    assert run(main, "rppg", "--out", tmp_path / "run", "--resume", "--trainer.max_steps=5").status == 0
 
 
 @pytest.mark.slow
