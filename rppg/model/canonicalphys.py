@@ -49,6 +49,6 @@ def mesh_frames(frames: Clips, landmarks: Float[Tensor, "batch frame landmark 2"
 
 def lambertian_weights(yaw_deg: Float[Tensor, " *batch"]) -> Float[Tensor, "*batch 72 72"]:
     """Return `faces.canonical.lambertian`'s weights, with gradients. A yaw that is not finite counts as frontal."""
-    yaw = torch.deg2rad(torch.where(yaw_deg.isfinite(), yaw_deg, 0))[..., None, None]
+    yaw = torch.pi / 180 * torch.where(yaw_deg.isfinite(), yaw_deg, 0)[..., None, None]
     normal_x, normal_z = torch.from_numpy(NORMALS_XZ).to(yaw)
     return torch.clamp_min(normal_z * yaw.cos() - normal_x * yaw.sin(), 0)

@@ -54,9 +54,10 @@ def estimate_rate(segment: Segment, method: str) -> Estimate:
     """
     first = _estimate(segment, method, None)
     for cause in ("movement", "flicker", "keyframes"):
-        if first.failed[cause].any():
-            rate_bpm = float(np.median(first.rates_bpm[first.failed[cause]]))
-            if np.mean(first.failed[cause] & (np.abs(first.rates_bpm - rate_bpm) < _STEADY_BPM)) >= 0.5:
+        found = first.failed[cause] & ~first.failed["range"]
+        if found.any():
+            rate_bpm = float(np.median(first.rates_bpm[found]))
+            if np.mean(found & (np.abs(first.rates_bpm - rate_bpm) < _STEADY_BPM)) >= 0.5:
                 # A network's confidence was in the rhythm that goes, so what is left needs the classical methods.
                 return _estimate(replace(segment, confidence=None), method, Removal(cause, rate_bpm))
     return first

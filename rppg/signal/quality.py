@@ -15,6 +15,7 @@ _BLOCK_SECONDS = (10, 15, 20, 30)
 _BLOCK_CLARITIES = (1.75, 1.4, 1.05, 0.8)  # Chosen on generated validation clips of each length
 _WINDOW_CLARITY = -1
 _AFTER_REMOVAL = 1  # A second look at a signal is a second chance for noise, so it must be this much clearer.
+_WITHOUT_SIGNAL = ("hidden", "slow")  # The other tests are about a rate, and mean nothing for a peak of noise.
 _JUMP_BPM = 6  # Two windows' rates may differ by this, and by the drift between them.
 _DRIFT_BPM_PER_S = 0.7
 
@@ -55,10 +56,11 @@ def assess_quality(estimates: Sequence[Estimate]) -> Quality:
     def failure_cause(block: slice) -> str | None:
         weights = weights_s[block]
         weak = _commonest(faint[block])
+        failing = [test for test in failed if np.average(failed[test][block], weights=weights) >= 0.25]
         if np.average(clarity[block], weights=weights) < np.interp(weights.sum(), _BLOCK_SECONDS, _BLOCK_CLARITIES):
-            return "hidden" if np.average(failed["hidden"][block], weights=weights) >= 0.5 else weak
+            return next((test for test in failing if test in _WITHOUT_SIGNAL), weak)
         if np.average(good[block], weights=weights) < 0.5:
-            return next((test for test in failed if np.average(failed[test][block], weights=weights) >= 0.25), weak)
+            return next(iter(failing), weak)
         allowed_bpm = _JUMP_BPM + _DRIFT_BPM_PER_S * np.diff(times_s[block][good[block]])
         return "unsteady" if (np.abs(np.diff(rates_bpm[block][good[block]])) > allowed_bpm).any() else None
 
@@ -73,7 +75,9 @@ def assess_quality(estimates: Sequence[Estimate]) -> Quality:
     def reason(window: int) -> str | None:
         if passed[window]:
             return "harmonic" if doubled[window] else None
-        own_tests = [test for test in failed if failed[test][window] and (clarity[window] >= 0 or test == "hidden")]
+        own_tests = [
+            test for test in failed if failed[test][window] and (clarity[window] >= 0 or test in _WITHOUT_SIGNAL)
+        ]
         centred_block = min(max(0, window - _BLOCK_WINDOWS // 2), len(blocks) - 1)
         return next(iter(own_tests), causes[centred_block] or faint[window])
 

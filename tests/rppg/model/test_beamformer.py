@@ -12,6 +12,7 @@ from rppg.model.method_choice import SHIPPED_WEIGHTS
 from rppg.model.weights import load_network
 
 TIMES_S = frame_times_s(6)
+IN_FACE = np.hypot(*np.indices((72, 72, 1))[:2] - 35.5) < 34
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def test_mirrored_cells_are_those_of_the_mirrored_clip():
 @torch.no_grad()
 def test_a_pulse_of_any_rate_passes_in_phase(rng, skin, bpm):
     pulse = beats(TIMES_S, bpm, harmonic=0)
-    frames = [skin * (1 - 0.002 * value * BLOOD) + rng.normal(size=skin.shape) for value in pulse]
+    frames = [skin * (1 - 0.002 * value * BLOOD * IN_FACE) + rng.normal(size=skin.shape) for value in pulse]
     bvp = load_network(SHIPPED_WEIGHTS)(as_clip(frames))[0]
     assert np.corrcoef(bvp, pulse[:-1])[0, 1] > 0.95
 
@@ -52,7 +53,7 @@ def test_the_shipped_weights_ignore_a_lamp_ten_times_as_strong_and_doubt_it_alon
     network = load_network(SHIPPED_WEIGHTS)
 
     def signal(strength):
-        gains = (1 - strength * pulse[:, None] * BLOOD) * (1 + 0.02 * lamp[:, None])
+        gains = (1 - strength * pulse[:, None, None, None] * BLOOD * IN_FACE) * (1 + 0.02 * lamp[:, None, None, None])
         return network(as_clip([skin * gain + rng.normal(size=skin.shape) for gain in gains]))[0]
 
     assert np.corrcoef(signal(0.002), pulse[:-1])[0, 1] > 0.85
