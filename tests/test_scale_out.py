@@ -41,6 +41,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_cache")]
 AS_THE_PAPER = ("--model.muon=false", "--model.activation_checkpointing=true", "--model.network.elastic.state=shared")
 COMMANDS = SMOKE | {
     "distill": (*SMOKE["distill"], "--data.validation_students=3", "--model.update.pairs_per_step=5"),
+    "rppg": (*SMOKE["rppg"], "--model.optimizer.lr=4e-4"),  # Large steps on half a second of video amplify rounding.
     "lvsm": (*SMOKE["fsm"], *AS_THE_PAPER, "--model.network.decoder=lvsm", "--model.optimizer.clip_norm=0.01"),
 }
 HALF_BATCHES = {"fsm": 1, "lvsm": 1, "rppg": 1, "distill": 8, "mdm-plus": 8}
@@ -235,7 +236,7 @@ def test_what_cannot_be_sharded_says_so(name, cause, tmp_path):
 @pytest.mark.parametrize("task", TASKS)
 def test_the_paper_presets_are_set_for_a_cluster(task):
     settings = TaskCLI(task, TASKS[task], [preset_file(task, name) for name in ("default", "paper")], []).config
-    assert settings.trainer.precision == "bf16-mixed"
+    assert settings.trainer.precision == (32 if task == "rppg" else "bf16-mixed")  # As each paper trains
     assert settings.model.chunk_size if task == "distill" else settings.model.activation_checkpointing
     assert (settings.trainer.strategy == "fsdp2") == (task == "fsm")
 

@@ -122,10 +122,8 @@ class _Round(nn.Module):
         states = states + self.update(F.relu(self.own(active) + context))
         summary = F.relu(states).mean(dim=2)
 
-        # The outputs are put in the order (batch, block, band, beam, output, cell), which is faster with cells last.
-        outputs = (self.steer.weight @ states.transpose(-1, -2) + self.steer.bias[:, None]).unflatten(
-            2, (_BANDS, _BEAMS, -1)
-        )
+        # The outputs are in the order (batch, block, band, beam, output, cell), as a softmax is faster along the last.
+        outputs = self.steer(states).transpose(-1, -2).unflatten(2, (_BANDS, _BEAMS, -1))
         shares = (outputs[..., :1, :] - variances[..., 1].log()[:, :, :, None, None]).softmax(dim=-1)
         weights = shares * (outputs[..., 1:, :] + states.new_tensor(_FIRST_BEAMS)[..., None])
         beams = weights.transpose(-1, -2).flatten(-2) @ windows.flatten(3, 4)
