@@ -60,7 +60,7 @@ def follows_light(segment: Segment, rates_bpm: Floats) -> Mask:
             skin
         ) ** 2
         flickers |= in_phase & _has_rhythm(background, rates_bpm, 0, _MIN_BACKGROUND_PEAK)
-    return flickers
+    return np.asarray(flickers)
 
 
 def follows_keyframes(segment: Segment, rates_bpm: Floats) -> Mask:

@@ -14,7 +14,7 @@ _HARMONIC_WEIGHT = 0.4
 
 
 def rate_evidence(bvp: Floats) -> Floats:
-    """Return a score for each window and each of `RATES_BPM`. Noise seldom reaches 1.7 in a window of 10 s.
+    """Return a score for each window and each of `RATES_BPM`. Noise seldom reaches 2 in a window of 10 s.
 
     It adds three logarithms: of the power over the noise floor nearby, of the same at twice the rate, and of the rate's
     share of all the power. The first two favour a sharp peak, and the last a large one.

@@ -40,7 +40,7 @@ def peak_loss(bvp: Bvp, pulse: Bvp) -> PerClip:
     own, true = (torch.fft.rfft(row - row.mean(dim=1, keepdim=True), length)[:, first:end] for row in (bvp, pulse))
     near = (torch.arange(end - first, device=bvp.device) - true.abs().argmax(dim=1, keepdim=True)).abs() <= 1
     weights = F.normalize(torch.view_as_real(own).square().sum(dim=-1)).square()
-    return -((weights * near).sum(dim=1) + _HOPELESS).log()
+    return -torch.log((weights * near).sum(dim=1) + _HOPELESS)
 
 
 def confidence_loss(bvp: Bvp, pulse: Bvp) -> PerClip:

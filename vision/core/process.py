@@ -15,6 +15,8 @@ from types import FrameType, ModuleType
 from typing import NoReturn
 
 _M_MMAP_THRESHOLD = -3  # The number of that option in glibc's malloc.h
+_M_TRIM_THRESHOLD = -1
+_KEPT_BYTES = 2**24
 _LARGE_BLOCK_BYTES = 7_000_000  # Just above a 1080p frame, as those are better reused
 _WORKER_GRACE_S = 20
 private_operators_allowed = threading.Event()  # Set only by commands, and read by `fsm.model.lacet.onednn`
@@ -47,6 +49,7 @@ def return_large_blocks() -> None:
 
     if platform.libc_ver()[0] == "glibc":  # By default it keeps freed blocks of up to 32 MB.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)  # Or the heap would shrink and grow for each frame.
 
 
 def discard_output() -> None:

@@ -58,6 +58,8 @@ class GroupedAdam:
         """Take a step with one learning rate for each group, and clear the gradients."""
         groups = zip(self._groups, self._firsts, self._seconds, self._steps, rates, strict=True)
         for tensors, firsts, seconds, steps, rate in groups:
-            _adam(tensors, [tensor.grad for tensor in tensors], firsts, seconds, [], steps, lr=rate)
+            grads = [tensor.grad for tensor in tensors if tensor.grad is not None]
+            assert len(grads) == len(tensors)
+            _adam(tensors, grads, firsts, seconds, [], steps, lr=rate)
             for tensor in tensors:
                 tensor.grad = None
