@@ -9,7 +9,7 @@ from importlib.metadata import packages_distributions
 from tests.conftest import ROOT
 
 PACKAGES = ("vision", "fsm", "rppg", "distill")
-USED_WITHOUT_IMPORT = {"pip", "tensorboard", "torchmetrics"}
+USED_WITHOUT_IMPORT = {"onnx", "pip", "tensorboard", "torchmetrics"}
 
 
 def distribution_name(name):
