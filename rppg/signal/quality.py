@@ -12,7 +12,7 @@ from vision.geometry.quads import Floats
 
 _BLOCK_WINDOWS = 21  # Up to 30 s are assessed together. Picking the best single windows would find a pulse in noise.
 _BLOCK_SECONDS = (10, 15, 20, 30)
-_BLOCK_CLARITIES = (2.1, 1.6, 1.05, 0.8)  # Chosen on generated validation clips of each length
+_BLOCK_CLARITIES = (1.75, 1.4, 1.05, 0.8)  # Chosen on generated validation clips of each length
 _WINDOW_CLARITY = -1
 _AFTER_REMOVAL = 1  # A second look at a signal is a second chance for noise, so it must be this much clearer.
 _WITHOUT_SIGNAL = ("hidden", "slow")  # The other tests are about a rate, and mean nothing for a peak of noise.
